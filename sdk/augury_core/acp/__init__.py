@@ -1,0 +1,1 @@
+"""Back ends that speak the Agent Client Protocol."""

@@ -1,0 +1,1 @@
+"""The one step that a single agent and a team member share."""

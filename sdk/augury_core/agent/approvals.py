@@ -1,0 +1,66 @@
+"""Gets the human's yes for a tool call, where the policy wants one."""
+
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from augury_core.events import Concern, RequestOpened, RequestSettled, ToolCall
+from augury_core.tools.policy import Policy
+from augury_core.tools.requests import Request, Requests
+
+NO_HUMAN = "no_approval_channel: this call needs a human's approval, and no human is here. It did not run."
+
+
+@dataclass(frozen=True)
+class Approvals:
+    policy: Policy
+    requests: Requests
+    has_human: Callable[[], bool]
+    wait: bool = True
+    """False in a team, where the agent works on and the result comes as mail."""
+
+    def open(
+        self, concern: Concern, agent: str, run: str, step: int, call: ToolCall | None = None
+    ) -> Request:
+        log, ttl = self.requests.log, self.policy.ttl_seconds
+        with log.lock:
+            opened = log.append(
+                RequestOpened(
+                    agent=agent,
+                    run=run,
+                    id=self.requests.next_id(),
+                    kind="tool",
+                    title=concern.title,
+                    detail=concern.detail,
+                    concern=concern,
+                    call=call,
+                    step=step,
+                    expires=time.time() + ttl if ttl else None,
+                )
+            )
+            return self.requests.open[opened.id]
+
+    async def refusal(self, concern: Concern, agent: str, run: str, step: int) -> str | None:
+        """Wait for the decision. ``None`` is a yes; anything else says why not."""
+        if not self.policy.asks(concern):
+            return None
+        if not self.has_human():
+            warnings.warn(
+                f"Denied {concern.title!r}, because no human is here to approve it. "
+                'Pass on_request= to decide, or approval="off" to allow everything.',
+                stacklevel=1,
+            )
+            return NO_HUMAN
+        settled = await self.requests.outcome(self.open(concern, agent, run, step))
+        return None if settled.outcome == "approved" else denial(settled)
+
+
+def denial(settled: RequestSettled) -> str:
+    """What an agent is told about a call that was not approved."""
+    if settled.outcome != "denied":
+        fate = "expired" if settled.outcome == "expired" else "was withdrawn"
+        return f"The request for approval {fate}. The call did not run."
+    return "The human denied this call. It did not run." + (
+        f" Reason: {settled.text}" if settled.text else ""
+    )

@@ -1,0 +1,154 @@
+"""The exception tree. Every message names the cause and the fix, and holds no secret.
+
+AugmentError
+├── AugmentCLIError            the model or agent failed
+│   ├── ModelTimeoutError      also a TimeoutError
+│   └── ContextOverflowError
+├── AugmentJSONError
+├── AugmentNotFoundError       a program or an extra is not installed
+├── AugmentParseError          no reply fitted the type
+├── AugmentVerificationError
+├── AugmentWorkspaceError
+├── AuthenticationError
+├── RateLimitError
+├── NotFoundError              no such model or session
+├── ValidationError            also a ValueError: an argument that cannot work
+│   └── TeamFileError
+├── PermissionDeniedError
+├── DownloadError
+├── ReplayError
+└── StoreError
+    └── SessionLockedError
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from augury_core.secrets import mask
+
+
+class AugmentError(Exception):
+    """The root of every error that Augury raises on purpose."""
+
+    def __init__(self, message: str, status_code: int | None = None) -> None:
+        self.message = mask(str(message))
+        self.status_code = status_code
+        super().__init__(self.message)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.message,), self.__dict__
+
+    def _render_traceback_(self) -> list[str]:
+        """What IPython shows. The message has the fix, and Augury's frames would only bury it."""
+        return [f"\x1b[31m{type(self).__name__}\x1b[0m: {printable(str(self))}"]
+
+
+def printable(text: str) -> str:
+    """``text`` with every control character but tab and line feed spelled out, for a terminal."""
+    return text.translate(_CONTROLS)
+
+
+_CONTROLS = {
+    code: ascii(chr(code))[1:-1]
+    for span in (range(9), range(11, 32), range(127, 160), range(0x202A, 0x202F), range(0x2066, 0x206A))
+    for code in span
+} | dict.fromkeys(range(0xD800, 0xE000), "\ufffd")
+
+
+class AugmentCLIError(AugmentError):
+    """The model's server or the agent's process failed."""
+
+    def __init__(
+        self, message: str, return_code: int = -1, stderr: str = "", *, status_code: int | None = None
+    ) -> None:
+        super().__init__(message, status_code)
+        self.return_code = return_code
+        self.stderr = mask(stderr or "")
+
+
+class ModelTimeoutError(AugmentCLIError, TimeoutError):
+    """One exchange with the model took longer than ``timeout``, and was cancelled."""
+
+
+class ContextOverflowError(AugmentCLIError):
+    """The conversation is longer than the model can read."""
+
+
+class AugmentJSONError(AugmentError):
+    """A program printed something other than the JSON that was expected."""
+
+
+class AugmentNotFoundError(AugmentError):
+    """A program or an extra is not installed."""
+
+
+class AugmentParseError(AugmentError):
+    """No reply fitted ``return_type``. ``reply`` is the last one."""
+
+    def __init__(self, message: str, status_code: int | None = None, *, reply: str = "") -> None:
+        super().__init__(message, status_code)
+        self.reply = mask(reply)
+
+
+class AugmentVerificationError(AugmentError):
+    """The success criteria were still unmet after the last round."""
+
+    def __init__(
+        self,
+        message: str,
+        unmet_criteria: Sequence[int] = (),
+        issues: Sequence[str] = (),
+        rounds_attempted: int = 0,
+    ) -> None:
+        super().__init__(message)
+        self.unmet_criteria = list(unmet_criteria)
+        self.issues = list(issues)
+        self.rounds_attempted = rounds_attempted
+
+
+class AugmentWorkspaceError(AugmentError):
+    """The workspace is not a folder."""
+
+
+class AuthenticationError(AugmentError):
+    """A key is missing, or was refused."""
+
+
+class RateLimitError(AugmentError):
+    """The provider still refused when the time-out ran out."""
+
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message, 429)
+        self.retry_after = retry_after
+
+
+class NotFoundError(AugmentError):
+    """There is no such model or session."""
+
+
+class ValidationError(AugmentError, ValueError):
+    """An argument cannot work."""
+
+
+class TeamFileError(ValidationError):
+    """A team file cannot be used. The message gives the line."""
+
+
+class PermissionDeniedError(AugmentError):
+    """The agent was denied a tool, and gave no answer without it."""
+
+
+class DownloadError(AugmentError):
+    """A model could not be downloaded or converted."""
+
+
+class ReplayError(AugmentError):
+    """A recording is unreadable, or lacks a run while only replay is allowed."""
+
+
+class StoreError(AugmentError):
+    """A stored session cannot be read or written."""
+
+
+class SessionLockedError(StoreError):
+    """Another process is writing this session."""

@@ -1,0 +1,65 @@
+"""Whatever happens is one of these typed, immutable events. Everything else is a fold over them."""
+
+from augury_core.events.agent import (
+    Compacted,
+    Prompted,
+    Replied,
+    RequestOpened,
+    RequestSettled,
+    StepFailed,
+    StepStarted,
+    TextStreamed,
+    ToolFinished,
+    ToolStarted,
+)
+from augury_core.events.base import AgentEvent, Event, Notice
+from augury_core.events.run import ReplyRefused, RunEnded, RunStarted, Verified
+from augury_core.events.team import (
+    AgentFailed,
+    MailSent,
+    MessageSent,
+    Phase,
+    PhaseChanged,
+    Reason,
+    RosterChanged,
+    SessionStarted,
+    ThreadCreated,
+    TurnEnded,
+    TurnStarted,
+)
+from augury_core.events.values import Concern, Image, ToolCall, Usage
+
+__all__ = [
+    "AgentEvent",
+    "AgentFailed",
+    "Compacted",
+    "Concern",
+    "Event",
+    "Image",
+    "MailSent",
+    "MessageSent",
+    "Notice",
+    "Phase",
+    "PhaseChanged",
+    "Prompted",
+    "Reason",
+    "Replied",
+    "ReplyRefused",
+    "RequestOpened",
+    "RequestSettled",
+    "RosterChanged",
+    "RunEnded",
+    "RunStarted",
+    "SessionStarted",
+    "StepFailed",
+    "StepStarted",
+    "TextStreamed",
+    "ThreadCreated",
+    "ToolCall",
+    "ToolFinished",
+    "ToolStarted",
+    "TurnEnded",
+    "TurnStarted",
+    "Usage",
+    "Verified",
+]

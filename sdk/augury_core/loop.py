@@ -1,0 +1,166 @@
+"""Where coroutines run: blocking over them, the background thread, and time-outs."""
+
+import asyncio
+import atexit
+import signal
+import threading
+import weakref
+from collections.abc import Awaitable, Coroutine, Iterator
+from contextlib import contextmanager, suppress
+from types import FrameType
+from typing import Any, TypeVar
+
+from augury_core import frontend
+from augury_core.errors import ModelTimeoutError
+
+T = TypeVar("T")
+
+
+class _ThreadState(threading.local):
+    kept: "_KeptLoop | None" = None
+    in_user_code = False
+
+
+_thread = _ThreadState()
+
+
+def block(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Run ``coroutine`` to its end on the caller's thread, inside the running loop if there is one.
+
+    An interrupt cancels this coroutine and nothing else on the loop, and then raises ``KeyboardInterrupt``.
+    """
+    loop = running()
+    if loop is None:
+        _thread.kept = _thread.kept or _KeptLoop()
+        loop = _thread.kept.loop
+    else:
+        import nest_asyncio2
+
+        nest_asyncio2.apply(loop)
+    task = loop.create_task(coroutine)
+    with frontend.current().waiting(blocking=True), _interrupt_cancels(task):
+        try:
+            return loop.run_until_complete(task)
+        finally:
+            if not task.done():
+                task.cancel()
+                loop.run_until_complete(asyncio.wait([task]))
+
+
+def running() -> asyncio.AbstractEventLoop | None:
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        return None
+
+
+@contextmanager
+def user_code() -> Iterator[None]:
+    """Marks a user's blocking function, which an interrupt must stop at once, as it would anywhere else."""
+    outer, _thread.in_user_code = _thread.in_user_code, True
+    try:
+        yield
+    finally:
+        _thread.in_user_code = outer
+
+
+@contextmanager
+def _interrupt_cancels(task: asyncio.Task[Any]) -> Iterator[None]:
+    # Python's own handler raises inside whichever task happens to run, and that may be a team's agent.
+    on_main = threading.current_thread() is threading.main_thread()
+    if not on_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+    interrupted = False
+
+    def cancel(number: int, frame: FrameType | None) -> None:
+        nonlocal interrupted
+        if interrupted or _thread.in_user_code:
+            raise KeyboardInterrupt
+        interrupted = True
+        task.get_loop().call_soon_threadsafe(task.cancel)
+
+    signal.signal(signal.SIGINT, cancel)
+    try:
+        yield
+    except asyncio.CancelledError:
+        if not interrupted:
+            raise
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    if interrupted:
+        raise KeyboardInterrupt
+
+
+class _KeptLoop:
+    """A thread's own loop. It keeps connections open between blocking calls, and ends with its thread."""
+
+    def __init__(self) -> None:
+        self.loop = asyncio.new_event_loop()
+        weakref.finalize(self, _close, self.loop)
+
+
+def _close(loop: asyncio.AbstractEventLoop) -> None:
+    if not loop.is_running() and running() is None:
+        loop.run_until_complete(loop.shutdown_asyncgens())
+        loop.close()
+
+
+_background: asyncio.AbstractEventLoop | None = None
+_background_lock = threading.Lock()
+
+
+def background() -> asyncio.AbstractEventLoop:
+    """The loop of the core's one background thread."""
+    global _background
+    with _background_lock:
+        if _background is None:
+            _background = asyncio.new_event_loop()
+            threading.Thread(target=_background.run_forever, name="augury", daemon=True).start()
+            atexit.register(_finish, _background)
+        return _background
+
+
+def _finish(loop: asyncio.AbstractEventLoop) -> None:
+    with suppress(Exception):
+        asyncio.run_coroutine_threadsafe(loop.shutdown_asyncgens(), loop).result(timeout=2)
+
+
+class Deadline:
+    """A time-out that counts only while its loop runs, so that a busy cell does not use up a model's time."""
+
+    def __init__(self, seconds: float, model: str) -> None:
+        self.seconds = self.remaining = seconds
+        self._model = model
+        self._pauses = 0
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Stops the clock, as while a request waits for the human."""
+        self._pauses += 1
+        try:
+            yield
+        finally:
+            self._pauses -= 1
+
+    async def guard(self, work: Awaitable[T]) -> T:
+        """Await ``work``; when time is up, cancel it and raise ``ModelTimeoutError``."""
+        task = asyncio.ensure_future(work)
+        tick = min(1.0, self.seconds / 8)
+        try:
+            while not task.done():
+                if self.remaining <= 0:
+                    raise ModelTimeoutError(
+                        f"{self._model} timed out after {self.seconds:g} seconds. "
+                        "Raise timeout= if it needs longer."
+                    )
+                await asyncio.wait([task], timeout=tick)
+                if not self._pauses:
+                    self.remaining -= tick
+            return task.result()
+        finally:
+            if not task.done():
+                task.cancel()
+                await asyncio.wait([task])
+            if not task.cancelled():
+                task.exception()

@@ -1,0 +1,1 @@
+"""Back ends that speak HTTP, and the embedded model."""

@@ -1,0 +1,1 @@
+"""From a ``return_type`` to a schema, and from a reply to a value."""

@@ -1,0 +1,49 @@
+"""The keys and tokens that this process knows of, so that they can be kept out of all it writes."""
+
+import os
+import re
+
+MASK = "[secret]"
+_SECRET_NAME = re.compile(r"(?:^|_)(?:API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD|WEBHOOK(?:_URL)?)$", re.I)
+_known: tuple[str, ...] = ()
+
+
+def remember(secret: str) -> str:
+    """Mask ``secret`` from now on, and return it.
+
+    Local servers take placeholders such as ``ollama`` for a key. Masking those would damage ordinary text.
+    """
+    global _known
+    bare = secret.strip()
+    if len(bare) >= 8 and not (bare.isalpha() and len(bare) < 16) and bare not in _known:
+        _known = tuple(sorted((*_known, bare), key=len, reverse=True))
+    return secret
+
+
+def remember_environment() -> None:
+    """Remember the value of each variable whose name says that it is a secret."""
+    for name in list(os.environ):
+        if _SECRET_NAME.search(name):
+            remember(os.environ.get(name, ""))
+
+
+def any_known() -> bool:
+    return bool(_known)
+
+
+def mask(text: str) -> str:
+    """``text`` without any known secret. It is the same object where there was none."""
+    for secret in _known:
+        if secret in text:
+            text = text.replace(secret, MASK)
+    return text
+
+
+def environment_without_secrets() -> dict[str, str]:
+    """The environment for a command that an agent runs."""
+    remember_environment()
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if not _SECRET_NAME.search(name) and mask(value) == value
+    }

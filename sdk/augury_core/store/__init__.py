@@ -1,0 +1,1 @@
+"""The event log, its SQLite file, stored sessions and recordings."""

@@ -1,0 +1,151 @@
+"""The one log that every event is appended to."""
+
+import asyncio
+import threading
+import time
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import Protocol, TypeVar
+
+from augury_core import loop, secrets
+from augury_core.errors import StoreError
+from augury_core.events import Event
+from augury_core.events.codec import masked
+
+E = TypeVar("E", bound=Event)
+Follower = Callable[[Event], object]
+
+
+class Storage(Protocol):
+    def write(self, events: Sequence[Event]) -> None:
+        """Keep all of ``events`` or none. Fails with ``StoreError``."""
+
+    def read(self, after: int = 0) -> Iterator[Event]: ...
+
+    def close(self) -> None: ...
+
+
+class Memory:
+    """Storage that lasts as long as the process."""
+
+    def __init__(self) -> None:
+        self._events: list[Event] = []
+
+    def write(self, events: Sequence[Event]) -> None:
+        self._events.extend(events)
+
+    def read(self, after: int = 0) -> Iterator[Event]:
+        return iter(self._events[after:])
+
+    def close(self) -> None:
+        pass
+
+
+class EventLog:
+    """Numbers events, folds them into the state at once, and shows them to followers once they are safe.
+
+    Any thread may use it. Hold ``lock`` to read a fold, or to check a rule and append as one move.
+    """
+
+    def __init__(self, storage: Storage | None = None) -> None:
+        self.storage = storage or Memory()
+        self.lock = threading.RLock()
+        self.seq = 0
+        self.on_failure: Callable[[StoreError], None] = lambda error: None
+        self._folds: list[Follower] = []
+        self._followers: tuple[Follower, ...] = ()
+        self._unsaved: list[Event] = []
+        self._due_on: asyncio.AbstractEventLoop | None = None
+        self._committing = False
+
+    def fold(self, apply: Follower) -> None:
+        """Have ``apply`` keep a piece of state. It sees each stored event inside ``append``."""
+        self._folds.append(apply)
+
+    def follow(self, follower: Follower) -> Callable[[], None]:
+        """Call ``follower`` with each later event, in order, after its commit. Returns the way to stop.
+
+        It runs under the lock, so it must be quick. If it raises, that is a warning.
+        """
+
+        def stop() -> None:
+            with self.lock:
+                self._followers = tuple(other for other in self._followers if other is not follower)
+
+        with self.lock:
+            self._followers += (follower,)
+        return stop
+
+    def catch_up(self) -> None:
+        """Fold and publish what the storage holds beyond ``seq``, as after opening a stored session."""
+        with self.lock:
+            for event in self.storage.read(self.seq):
+                self.seq = event.seq
+                for apply in self._folds:
+                    apply(event)
+                self.publish(event)
+
+    def append(self, event: E) -> E:
+        """Add a new event, and return it as it was logged. The loop's next iteration commits it."""
+        if secrets.any_known():
+            event = masked(event)
+        with self.lock:
+            if not event.time:
+                object.__setattr__(event, "time", time.time())
+            if event.stored:
+                self.seq += 1
+                object.__setattr__(event, "seq", self.seq)
+                for apply in self._folds:
+                    apply(event)
+            elif not self._unsaved:
+                self.publish(event)
+                return event
+            self._unsaved.append(event)
+            running = loop.running()
+            if running is not None and running is not self._due_on:
+                self._due_on = running
+                running.call_soon(self._commit_group)
+        return event
+
+    def commit(self) -> None:
+        """Commit now. Code that appends outside a running loop must call this.
+
+        If it fails, the events stay in line, and the next commit tries them again.
+        """
+        with self.lock:
+            if self._committing:
+                return  # A follower appended. The commit that called it takes those events next.
+            self._committing = True
+            try:
+                while self._unsaved:
+                    self.storage.write([event for event in self._unsaved if event.stored])
+                    saved, self._unsaved = self._unsaved, []
+                    for event in saved:
+                        self.publish(event)
+            finally:
+                self._committing = False
+
+    async def committed(self) -> None:
+        """Return when all that was appended so far is safe, sharing the commit with other tasks."""
+        await asyncio.sleep(0)
+        self.commit()
+
+    def _commit_group(self) -> None:
+        with self.lock:
+            self._due_on = None
+            try:
+                self.commit()
+            except StoreError as error:
+                self.on_failure(error)
+
+    def publish(self, event: Event) -> None:
+        """Show ``event`` to the followers, without storing it."""
+        for follower in self._followers:
+            try:
+                follower(event)
+            except Exception as error:
+                warnings.warn(secrets.mask(f"A subscriber raised {error!r}."), RuntimeWarning, stacklevel=1)
+
+    def read(self, after: int = 0) -> Iterator[Event]:
+        """The committed events whose ``seq`` is above ``after``."""
+        return self.storage.read(after)

@@ -1,0 +1,1 @@
+"""Teams: their file, their protocol and their sessions."""

@@ -1,0 +1,67 @@
+"""What a surface draws: a session at one moment, and how a turn ended."""
+
+from dataclasses import dataclass
+from typing import Generic, Literal, TypeVar
+
+from augury_core.events import Phase, Reason, Usage
+from augury_core.tools.requests import Request
+
+T_co = TypeVar("T_co", covariant=True)
+
+
+@dataclass(frozen=True)
+class Result(Generic[T_co]):
+    """How a turn ended.
+
+    >>> result = session.wait()
+    >>> result.reason == "completed", result.value
+    """
+
+    value: T_co | None
+    """The approved answer as ``return_type``, or as text without one. ``None`` if the team has no answer."""
+    text: str
+    """The approved ``FINAL:`` draft without its prefix, or else the last thing that an agent said."""
+    reason: Reason
+    usage: Usage
+    detail: str = ""
+    """Why it ended, in a sentence, with the fix."""
+
+
+@dataclass(frozen=True)
+class AgentStatus:
+    id: str
+    role: str
+    model: str
+    state: Literal["working", "parked", "benched", "failed"]
+    voted: bool
+    """Whether it has sent the present phase's signal."""
+    steps: int
+    usage: Usage
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A session at one moment. It costs the same however long the session is."""
+
+    seq: int
+    """The last event that it reflects."""
+    task: str
+    running: bool
+    phases: tuple[Phase, ...]
+    """Those of the present round, without ``COMPLETED``. Empty in a free-form session."""
+    phase: Phase | None
+    votes: int
+    voters: int
+    agents: tuple[AgentStatus, ...]
+    threads: dict[str, int]
+    """Each thread's number of messages."""
+    pending: tuple[Request, ...]
+    steps: int
+    usage: Usage
+    reason: Reason | None
+    """Why the last turn ended. ``None`` while one runs, and before the first."""
+    detail: str
+    label: Literal["", "scripted", "replayed"]
+    """Set where no model is at work. Every surface shows it."""
+    read_only: bool
+    """True for a replay, and while another process writes this session."""

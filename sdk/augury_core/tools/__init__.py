@@ -1,0 +1,1 @@
+"""Tools, the approval policy, and requests to the human."""

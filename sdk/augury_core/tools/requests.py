@@ -1,0 +1,133 @@
+"""Requests that wait for the human."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from augury_core.errors import ValidationError
+from augury_core.events import Event, RequestOpened, RequestSettled
+from augury_core.events.agent import Outcome, RequestKind
+from augury_core.store.log import EventLog
+
+
+@dataclass(eq=False, repr=False)
+class Request:
+    """A tool call to approve, a gate to open, or a question to answer. Any thread may settle it.
+
+    The first answer wins: each method returns whether it was that one.
+
+    >>> for request in session.pending:
+    ...     request.approve()
+    """
+
+    opened: RequestOpened
+    _desk: "Requests"
+    settled: RequestSettled | None = None
+    _watchers: list[Callable[[], object]] = field(default_factory=list)
+
+    @property
+    def id(self) -> str:
+        return self.opened.id
+
+    @property
+    def kind(self) -> RequestKind:
+        """``"tool"``, ``"gate"`` or ``"question"``."""
+        return self.opened.kind
+
+    @property
+    def agent(self) -> str:
+        return self.opened.agent
+
+    @property
+    def title(self) -> str:
+        return self.opened.title
+
+    @property
+    def detail(self) -> str:
+        """Exactly what is to be approved: the command, the diff, the code or the draft."""
+        return self.opened.detail
+
+    @property
+    def options(self) -> tuple[str, ...]:
+        return self.opened.options
+
+    def approve(self, *, by: str = "human") -> bool:
+        """Run the call, or open the gate."""
+        if self.kind == "question":
+            raise ValidationError("This request is a question. Use request.answer(text).")
+        return self._desk.settle(self, "approved", "", by)
+
+    def deny(self, reason: str = "", *, by: str = "human") -> bool:
+        """Say no. The agents are told the reason."""
+        return self._desk.settle(self, "denied", reason, by)
+
+    def answer(self, text: str, *, by: str = "human") -> bool:
+        """Answer a question."""
+        if self.kind != "question":
+            raise ValidationError(f"This is a {self.kind} request. Use request.approve() or .deny(reason).")
+        return self._desk.settle(self, "answered", text, by)
+
+    def when_settled(self, callback: Callable[[], object]) -> None:
+        """Call ``callback`` once this is settled, on the thread that settled it. It must be quick."""
+        with self._desk.log.lock:
+            if self.settled:
+                callback()
+            else:
+                self._watchers.append(callback)
+
+    def __repr__(self) -> str:
+        return f"<Request {self.kind}: {self.title!r}, {self.settled.outcome if self.settled else 'open'}>"
+
+
+class Requests:
+    """The open requests of one log, oldest first."""
+
+    def __init__(self, log: EventLog) -> None:
+        self.log = log
+        self.open: dict[str, Request] = {}
+        self.before_settling: Callable[[Request, str], None] = lambda request, text: None
+        self.after_settling: Callable[[Request], None] = lambda request: None
+        """Appends what follows from an answer, so that both are committed as one."""
+        log.fold(self._apply)
+
+    def _apply(self, event: Event) -> None:
+        if isinstance(event, RequestOpened):
+            self.open[event.id] = Request(event, self)
+        elif isinstance(event, RequestSettled) and (request := self.open.pop(event.id, None)):
+            request.settled = event
+
+    def next_id(self) -> str:
+        """The id for a ``RequestOpened`` that is appended next."""
+        return f"request-{self.log.seq + 1}"
+
+    def settle(self, request: Request, outcome: Outcome, text: str = "", by: str = "augury") -> bool:
+        with self.log.lock:
+            if request.settled is None:
+                self.before_settling(request, text)
+            if request.settled is not None:
+                return False
+            agent, run = request.agent, request.opened.run
+            self.log.append(
+                RequestSettled(agent=agent, run=run, id=request.id, outcome=outcome, text=text, by=by)
+            )
+            self.after_settling(request)
+            self.log.commit()
+            while request._watchers:
+                request._watchers.pop(0)()
+            return True
+
+    async def outcome(self, request: Request) -> RequestSettled:
+        """Wait until ``request`` is settled or expires. Cancelling the wait withdraws the request."""
+        loop, done = asyncio.get_running_loop(), asyncio.Event()
+        request.when_settled(lambda: loop.call_soon_threadsafe(done.set))
+        expires = request.opened.expires
+        try:
+            with suppress(asyncio.TimeoutError):
+                await asyncio.wait_for(done.wait(), None if expires is None else expires - time.time())
+            self.settle(request, "expired")
+        finally:
+            self.settle(request, "cancelled")
+        assert request.settled is not None
+        return request.settled

@@ -1,0 +1,35 @@
+"""What a tool is."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+from augury_core.backend import ToolSpec
+from augury_core.events import Concern
+
+
+class ToolError(Exception):
+    """The call failed. The message goes back to the model as its result, so it says what would work."""
+
+
+class Refusal(ToolError):
+    """The call breaks a rule, such as a path outside the root or a vote out of turn."""
+
+
+@dataclass(frozen=True)
+class Action:
+    """A checked call that has not yet touched anything."""
+
+    run: Callable[[], Awaitable[str]]
+    concern: Concern | None = None
+    """``None`` for what never needs approval."""
+
+
+@dataclass(frozen=True)
+class Tool:
+    spec: ToolSpec
+    prepare: Callable[[dict[str, Any]], Action | str]
+    """Checks the arguments, quickly, or raises ``ToolError``. It is called again after a late approval.
+
+    A tool whose only effect is on the event log does its work here, and returns its result.
+    """

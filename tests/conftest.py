@@ -1,0 +1,24 @@
+import os
+import re
+from pathlib import Path
+
+import pytest
+
+_USERS_SETTINGS = re.compile(
+    r"AUGURY_(?!CACHE_DIR$|TEST_)|AGENT_AUGURY_|AUGMENT_|(OPENAI|ANTHROPIC|OPENROUTER|NOUS|OLLAMA|SERPER|TAVILY)_"
+)
+
+
+def pytest_configure(config):
+    # The one thing that tests share with their user is the model cache, which takes minutes to fill.
+    user_home = Path(os.environ.get("AUGURY_HOME") or "~/.augury").expanduser()
+    os.environ.setdefault("AUGURY_CACHE_DIR", str(user_home / "models"))
+    for name in [name for name in os.environ if _USERS_SETTINGS.match(name)]:
+        del os.environ[name]
+
+
+@pytest.fixture(autouse=True)
+def augury_home(tmp_path_factory, monkeypatch):
+    home = tmp_path_factory.mktemp("augury") / "home"
+    monkeypatch.setenv("AUGURY_HOME", str(home))
+    return home
