@@ -1,0 +1,66 @@
+"""A tool's parameters: one declaration gives the schema for the model and checks what the model sends."""
+
+import inspect
+import json
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from augury_core.backend import ToolSpec
+from augury_core.tools.tool import Action, Tool, ToolError
+
+_KINDS: dict[object, tuple[dict[str, Any], str]] = {
+    str: ({"type": "string"}, "a string"),
+    int: ({"type": "integer"}, "a whole number"),
+    float: ({"type": "number"}, "a number"),
+    list: ({"type": "array", "items": {"type": "string"}}, "a list of strings"),
+}
+
+
+def tool(name: str, description: str, prepare: Callable[..., Action | str], /, **kinds: type) -> Tool:
+    """A tool that calls ``prepare`` with checked keyword arguments.
+
+    A kind is ``str``, ``int``, ``float`` or ``list`` (of strings). An argument is optional where ``prepare``
+    has a default for it, and ``null`` then stands for that default.
+
+    >>> tool("greet", "Say hello.", lambda who, times=1: f"Hello, {who}! " * times, who=str, times=int)
+    """
+    parameters = inspect.signature(prepare).parameters
+    required = [key for key in kinds if parameters[key].default is inspect.Parameter.empty]
+    schema: dict[str, Any] = {"type": "object", "properties": {key: _KINDS[kinds[key]][0] for key in kinds}}
+    if required:
+        schema["required"] = required
+    usage = f"{name} takes: " + (
+        ", ".join(key if key in required else f"{key} (optional)" for key in kinds) or "no arguments"
+    )
+
+    def checked(arguments: dict[str, Any]) -> Action | str:
+        given = {key: value for key, value in arguments.items() if value is not None}
+        if unknown := [key for key in given if key not in kinds]:
+            raise ToolError(f"There is no argument {unknown[0][:60]!r}. {usage}.")
+        if missing := [key for key in required if key not in given]:
+            raise ToolError(f"Missing: {', '.join(missing)}. {usage}.")
+        return prepare(**{key: _convert(key, value, kinds[key]) for key, value in given.items()})
+
+    return Tool(ToolSpec(name, description, schema), checked)
+
+
+def _convert(key: str, value: object, kind: type) -> object:
+    """Takes the slips that have one meaning: ``"5"`` for 5, 5 for ``"5"``, and one item for a list of it."""
+    if kind is list:
+        if isinstance(value, str) and value.startswith("["):
+            with suppress(ValueError, RecursionError):
+                value = json.loads(value)
+        items = value if isinstance(value, list | tuple) else [value] if value != "" else []
+        if all(type(item) in (str, int) for item in items):
+            return [str(item) for item in items]
+    elif kind is str:
+        if type(value) in (str, int):
+            return str(value)
+    elif isinstance(value, str | int | float) and not isinstance(value, bool):
+        with suppress(ValueError, OverflowError):
+            number = float(value)
+            if math.isfinite(number) and (kind is float or number.is_integer()):
+                return kind(number)
+    raise ToolError(f"{key} must be {_KINDS[kind][1]}, not {json.dumps(value, default=str)[:60]}.")

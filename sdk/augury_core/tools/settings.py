@@ -1,0 +1,114 @@
+"""The ``tools:`` block of a team file."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+
+from augury_core.tools.policy import Level, Policy
+
+
+def _level(value: object) -> object:
+    # YAML reads a bare `off` as false.
+    return "off" if value is False else value
+
+
+_Level = Annotated[
+    Level, BeforeValidator(_level, json_schema_input_type=Literal["require", "dangerous", "off", False])
+]
+_Text = Annotated[str, Field(pattern=r"\S")]
+
+
+class _Block(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_keys_take_their_default(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return {} if data is None else data
+        return {
+            key: value
+            for key, value in data.items()
+            if value is not None or key not in cls.model_fields or cls.model_fields[key].default is None
+        }
+
+
+class ShellSettings(_Block):
+    """The tool run_command."""
+
+    enabled: bool = Field(default=True, description="Whether agents may run commands.")
+    allowed: tuple[_Text, ...] = Field(
+        default=(), description="If given, the only commands that may run, such as 'pytest' or 'git status'."
+    )
+    blocked: tuple[_Text, ...] = Field(
+        default=(), description="Commands that are always refused, such as 'curl' or 'git push'."
+    )
+    timeout_seconds: float = Field(default=30, gt=0, description="The longest that one command may run.")
+    max_output_chars: int = Field(default=16384, gt=0, description="How much output an agent is shown.")
+    cwd: str | None = Field(default=None, description="Where commands run. Default: the first root.")
+
+
+class FileSettings(_Block):
+    """The tools that read and write files."""
+
+    edit_enabled: bool = Field(default=True, description="Whether agents may change files.")
+    allowed_roots: tuple[_Text, ...] = Field(
+        default=(),
+        description="The folders that agents may use. Default: AUGURY_FILE_ROOT, else the working folder.",
+    )
+
+
+class WebSettings(_Block):
+    """The tools fetch_url and web_search."""
+
+    enabled: bool = Field(default=True, description="Whether agents may fetch pages and search.")
+    search_provider: Literal["duckduckgo", "serper", "tavily", "searxng"] = Field(
+        default="duckduckgo",
+        description="serper needs SERPER_API_KEY, tavily TAVILY_API_KEY, and searxng SEARXNG_URL.",
+    )
+    allow_domains: tuple[_Text, ...] = Field(
+        default=(), description="If given, the only domains that may be fetched, with their subdomains."
+    )
+    deny_domains: tuple[_Text, ...] = Field(
+        default=(), description="Domains that are never fetched, with their subdomains."
+    )
+    block_private_ips: bool = Field(default=True, description="Refuse this machine and private networks.")
+    timeout_seconds: float = Field(
+        default=15, gt=0, description="The longest that one fetch or search may take."
+    )
+    max_bytes: int = Field(default=65536, gt=0, description="How much of a page's text an agent is shown.")
+    max_results: int = Field(default=5, gt=0, description="The most results that one search gives.")
+
+    @field_validator("allow_domains", "deny_domains")
+    @classmethod
+    def _are_domains(cls, domains: tuple[str, ...]) -> tuple[str, ...]:
+        for domain in domains:
+            if "/" in domain:
+                raise ValueError(f"give a domain such as example.com, not the address {domain!r}")
+        return domains
+
+
+class ApprovalSettings(_Block):
+    """Which calls wait for the human: all of a class (require), the dangerous ones, or none (off)."""
+
+    shell: _Level = Field(default="dangerous", description="For run_command.")
+    file_write: _Level = Field(default="dangerous", description="For write_file, append_file and edit_file.")
+    web: _Level = Field(
+        default="off", description="For fetch_url and web_search. dangerous asks for each call."
+    )
+    ttl_seconds: float = Field(
+        default=600, gt=0, description="When a request expires. In a notebook, only if this key is given."
+    )
+    bypass: bool = Field(default=False, description="Never ask. What is refused stays refused.")
+
+    def policy(self) -> Policy:
+        return Policy(self.shell, self.file_write, self.web, self.ttl_seconds, self.bypass)
+
+
+class ToolSettings(_Block):
+    """The tools that agents have, and which calls need approval."""
+
+    shell: ShellSettings = ShellSettings()
+    file: FileSettings = FileSettings()
+    web: WebSettings = WebSettings()
+    approval: ApprovalSettings = ApprovalSettings()
