@@ -1,0 +1,114 @@
+"""The back end over an ``ACPClient`` that the user supplies."""
+
+import asyncio
+import concurrent.futures
+import contextvars
+import threading
+import warnings
+from collections.abc import AsyncIterator
+from concurrent.futures import Future
+from contextlib import asynccontextmanager
+
+from augury_core import limits
+from augury_core.acp.client import ACPClient
+from augury_core.acp.text_protocol import Seen, next_message, read_reply
+from augury_core.backend import Caller, Exchange, Reply
+from augury_core.errors import AugmentCLIError, AugmentError, ModelTimeoutError, ValidationError
+from augury_core.loop import Deadline
+
+
+class InjectedBackend:
+    """Speaks the text protocol through ``client``. It has one context, so conversations take turns.
+
+    What the client raises reaches the caller unchanged, as a test that scripts a failure expects.
+    """
+
+    def __init__(self, client: ACPClient) -> None:
+        self._client = client
+        self._seen: Seen | None = None
+        self._in_use = threading.Lock()
+        """Held until the client returns, which may be long after its exchange was given up."""
+        self._line = threading.Lock()
+        self._last_in_line: Future[None] = Future()
+        self._last_in_line.set_result(None)
+
+    @property
+    def name(self) -> str:
+        return type(self._client).__name__
+
+    async def complete(self, exchange: Exchange, caller: Caller) -> Reply:
+        async with self._turn():
+            outcome: Future[Reply] = Future()
+            arguments = (self._work, exchange, outcome)
+            threading.Thread(target=contextvars.copy_context().run, args=arguments, daemon=True).start()
+            try:
+                reply = await Deadline(exchange.timeout, self.name).guard(asyncio.wrap_future(outcome))
+            finally:
+                if not outcome.cancel() and not outcome.done() and hasattr(self._client, "cancel"):
+                    self._client.cancel()
+        if exchange.stream and reply.text:
+            caller.text(reply.text)
+        return reply
+
+    def forget(self, conversation: str) -> None:
+        seen = self._seen
+        if seen and seen.exchange.conversation == conversation:
+            self._seen = None
+
+    def close(self) -> None:
+        self._seen = None
+        try:
+            self._client.stop()
+        except Exception as error:
+            warnings.warn(f"{self.name}.stop() raised {error!r}.", RuntimeWarning, stacklevel=1)
+
+    @asynccontextmanager
+    async def _turn(self) -> AsyncIterator[None]:
+        """First come, first served, across threads and loops. The wait does not count as a time-out."""
+        mine: Future[None] = Future()
+        with self._line:
+            ahead, self._last_in_line = self._last_in_line, mine
+        try:
+            await asyncio.shield(asyncio.wrap_future(ahead))
+            yield
+        finally:
+            ahead.add_done_callback(lambda _: mine.set_result(None))
+
+    def _work(self, exchange: Exchange, outcome: Future[Reply]) -> None:
+        with self._in_use:
+            if outcome.set_running_or_notify_cancel():
+                try:
+                    outcome.set_result(self._send(exchange))
+                except BaseException as error:
+                    outcome.set_exception(error)
+
+    def _send(self, exchange: Exchange) -> Reply:
+        # Until the reply is in, nobody knows what the context holds.
+        seen, self._seen = self._seen, None
+        running = self._client.is_running
+        if not (running and seen and seen.leads_to(exchange)):
+            seen = None
+        message = next_message(exchange, seen)
+        if message.images:
+            raise ValidationError(f"{self.name} takes no images, only text. Use model= to send images.")
+        try:
+            if not running:
+                self._client.start()
+            if seen is None:
+                self._client.clear_context()
+            text = self._client.send_message(message.text, float(exchange.timeout))
+        except AugmentError:
+            raise
+        except (TimeoutError, asyncio.TimeoutError, concurrent.futures.TimeoutError) as error:
+            raise ModelTimeoutError(
+                f"{self.name} timed out: {str(error) or 'no reply'}. Raise timeout= if it needs longer."
+            ) from error
+        except StopIteration as error:  # A mock's script has run out, and a future cannot carry this.
+            raise AugmentCLIError(f"{self.name}.send_message() has no more replies.") from error
+        if not isinstance(text, str):
+            raise AugmentCLIError(f"{self.name}.send_message() must return a str, not {type(text).__name__}.")
+        if len(text) > limits.REPLY_BYTES.value:
+            raise AugmentCLIError(limits.REPLY_BYTES.refusal("The reply"))
+        reply = read_reply(text, exchange)
+        self._seen = Seen(exchange, reply)
+        return reply
