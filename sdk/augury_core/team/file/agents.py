@@ -1,0 +1,137 @@
+"""The ``roles`` and ``agents`` of a team file."""
+
+import shlex
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from augury_core.backend import ModelSettings
+from augury_core.team.file.section import AnyCase, Name, Score, Seconds, Section, Text, Variable, as_text
+from augury_core.tools.settings import ToolSettings
+
+
+class Role(Section):
+    prompt: Text = ""
+    """What an agent in this role is told."""
+    description: Text = ""
+    """A line about the role, for people."""
+
+
+class ScriptCall(Section):
+    name: Name
+    arguments: dict[str, Any] = Field(default={})
+
+    @model_validator(mode="after")
+    def _ids_are_text(self) -> "ScriptCall":
+        if self.name in {"create_thread", "send_message", "ask_user"}:
+            for key, value in self.arguments.items():
+                self.arguments[key] = list(map(as_text, value)) if isinstance(value, list) else as_text(value)
+        return self
+
+
+class ScriptEntry(Section):
+    """One reply of a scripted agent."""
+
+    text: Text = ""
+    tool_calls: tuple[ScriptCall, ...] = ()
+
+
+def _entry(value: Any) -> Any:
+    return {"text": value} if isinstance(value, str | int | float) else value
+
+
+def _command_line(value: Any) -> Any:
+    return shlex.join(str(as_text(word)) for word in value) if isinstance(value, list) else value
+
+
+class BackendConfig(Section):
+    """Where an agent's model runs."""
+
+    type: Annotated[Literal["openai", "anthropic", "nous", "nous_oauth", "fake", "local", "acp"], AnyCase]
+    model: Name | None = None
+    base_url: Name | None = None
+    api_key_env: Variable | None = None
+    """The name of the variable that holds the key."""
+    headers: dict[str, Text] = Field(default={}, repr=False)
+    """Sent with every call. Write a secret as ${VARIABLE}."""
+    params: dict[str, Any] = Field(default={})
+    """Added to the body of every call, such as temperature."""
+    client_id: Name | None = None
+    """For nous_oauth, in place of NOUS_CLIENT_ID."""
+    command: Annotated[Name, BeforeValidator(_command_line, json_schema_input_type=str | list[str])] = ""
+    """For acp: the agent's command line."""
+    script: tuple[
+        Annotated[ScriptEntry, BeforeValidator(_entry, json_schema_input_type=ScriptEntry | str)], ...
+    ] = ()
+    """For fake: the replies, in order."""
+
+    @model_validator(mode="after")
+    def _complete(self) -> "BackendConfig":
+        if self.type == "acp" and not self.command:
+            raise ValueError("needs 'command', the command line that starts the agent")
+        if self.type not in {"acp", "fake", "local"} and not self.model:
+            raise ValueError(f"needs 'model', the name of a model that {self.type} serves")
+        return self
+
+    @property
+    def model_string(self) -> str:
+        """As ``model=`` spells it."""
+        name = self.command if self.type == "acp" else self.model
+        return f"{self.type}:{name}" if name else self.type
+
+
+class AgentAttention(Section):
+    floor: Score = 0
+    """The least score that this agent gives its inbox."""
+
+
+class AgentConfig(Section):
+    id: Name
+    """Unique in any letter case. "human" is reserved."""
+    role: Name | None = None
+    """A name under roles."""
+    role_custom: Text | None = None
+    """A prompt of this agent's own, in place of role."""
+    backend: BackendConfig | None = None
+    model: Name | None = None
+    """A model string, such as openai:gpt-4o-mini or local, in place of backend."""
+    timeout: Annotated[Seconds, Field(gt=0)] = 180
+    """Seconds for one model call."""
+    tools: ToolSettings = Field(default_factory=ToolSettings)
+    """Overrides the team's tools, key by key."""
+    attention: AgentAttention = Field(default_factory=AgentAttention)
+
+    @field_validator("id")
+    @classmethod
+    def _not_the_human(cls, id: str) -> str:
+        if id.casefold() == "human":
+            raise ValueError("cannot be 'human', which stands for you. Give the agent another id")
+        return id
+
+    @model_validator(mode="after")
+    def _one_of_each(self) -> "AgentConfig":
+        for first, second in (("role", "role_custom"), ("backend", "model")):
+            if getattr(self, first) and getattr(self, second):
+                raise ValueError(f"has both '{first}' and '{second}'. Keep one")
+        return self
+
+    @property
+    def scripted(self) -> bool:
+        return self.backend is not None and self.backend.type == "fake"
+
+    @property
+    def script(self) -> tuple[ScriptEntry, ...]:
+        return self.backend.script if self.backend and self.scripted else ()
+
+    def model_settings(self) -> ModelSettings:
+        """What ``agent.choice`` connects to. With neither ``backend`` nor ``model``, the default model."""
+        if self.backend is None:
+            return ModelSettings(model=self.model)
+        return ModelSettings(
+            model=self.backend.model_string,
+            api_key_env=self.backend.api_key_env,
+            api_url=self.backend.base_url,
+            headers=self.backend.headers,
+            params=self.backend.params,
+            client_id=self.backend.client_id,
+        )

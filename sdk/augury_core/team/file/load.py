@@ -1,0 +1,130 @@
+"""Reading a team file, from a path, from text or from a mapping."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import pydantic
+
+from augury_core import secrets
+from augury_core.errors import TeamFileError, printable
+from augury_core.limits import AGENTS, TEAM_FILE_BYTES
+from augury_core.team.file.config import TeamConfig
+from augury_core.team.file.document import read_mapping, read_yaml
+from augury_core.team.file.problems import problem, spelled
+from augury_core.team.file.references import resolved
+from augury_core.team.file.section import Place, Problem
+from augury_core.team.file.variables import expand
+
+
+@dataclass(frozen=True)
+class TeamFile:
+    raw: dict[str, Any] = field(repr=False)
+    """JSON data with its ``${VARIABLES}`` unexpanded, to be stored. ``from_mapping`` reads it."""
+    config: TeamConfig
+    source: str = ""
+    """The file's absolute path, if it has one."""
+
+
+class UnfinishedPlanError(TeamFileError):
+    """The file says which models may plan a team, and has no agents yet."""
+
+    raw: dict[str, Any]
+
+
+def from_path(path: str | os.PathLike[str]) -> TeamFile:
+    """Read the team file at ``path``. Whatever is wrong with it is a ``TeamFileError``."""
+    name = printable(os.fspath(path))
+    try:
+        file = Path(path).expanduser()
+        with file.open("rb") as stream:
+            content = stream.read(TEAM_FILE_BYTES.value + 1)
+        if len(content) > TEAM_FILE_BYTES.value:
+            raise TeamFileError(TEAM_FILE_BYTES.refusal(name))
+        text = content.decode("utf-8-sig")
+    except FileNotFoundError:
+        raise TeamFileError(f"There is no team file {name} (the working folder is {Path.cwd()}).") from None
+    except OSError as error:
+        raise TeamFileError(f"The team file {name} cannot be read: {error.strerror}.") from None
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise TeamFileError(f"{name}, line {line}: This is not UTF-8 text. Save the file as UTF-8.") from None
+    return _load(lambda lines: read_yaml(text, lines), name, str(file.resolve()))
+
+
+def from_text(text: str, source: str = "") -> TeamFile:
+    """Read a team from YAML. Errors name ``source``, and the line."""
+    return _load(lambda lines: read_yaml(text.removeprefix("\ufeff"), lines), source or "Team file", source)
+
+
+def from_mapping(mapping: Mapping[str, Any], *, lenient: bool = False) -> TeamFile:
+    """Read a team from Python data.
+
+    With ``lenient``, an unset ``${VARIABLE}`` is no error, so that a stored session opens anywhere. In text
+    it stays as it stands. In place of anything else the default applies, and a bot that needs it is left out.
+    """
+    return _load(lambda lines: read_mapping(mapping), "Team", "", lenient=lenient)
+
+
+def _load(
+    read: Callable[[dict[Place, int]], Any], name: str, source: str, *, lenient: bool = False
+) -> TeamFile:
+    secrets.remember_environment()
+    lines: dict[Place, int] = {}
+    try:
+        raw = read(lines)
+        _check_outline(raw, name)
+        data, unset = expand(raw)
+        if lenient:
+            _drop_unreadable(data, unset)
+        else:
+            for place, variable in unset.items():
+                advice = f"Set it, or write $${{{variable}}} for the text itself"
+                raise Problem(place, f"needs the environment variable {variable}, which is not set. {advice}")
+        return TeamFile(raw, resolved(TeamConfig.model_validate(data)), source)
+    except Problem as found:
+        first = found
+    except pydantic.ValidationError as invalid:
+        # A misspelt key also makes the right one go missing, and the misspelling is the cause.
+        errors = invalid.errors(include_url=False)
+        first = problem(min(errors, key=lambda error: error["type"] != "extra_forbidden"))
+    raise TeamFileError(_message(first, name, lines))
+
+
+def _check_outline(raw: Any, name: str) -> None:
+    if not isinstance(raw, dict):
+        found = "is empty" if raw is None else "is not a mapping of keys to values"
+        raise Problem((), f"The team {found}. The smallest one is: agents: [{{id: helper}}]")
+    agents = raw.get("agents")
+    if not agents and "providers" in raw and "planner" in raw:
+        error = UnfinishedPlanError(
+            f"{name} has a planner and no agents yet. Have it plan a team: augury run --plan 'YOUR TASK'"
+        )
+        error.raw = raw
+        raise error
+    if isinstance(agents, list) and len(agents) > AGENTS.value:
+        raise Problem(("agents",), AGENTS.refusal(f"has {len(agents):,} entries, which"))
+
+
+def _drop_unreadable(data: dict[str, Any], unset: Mapping[Place, str]) -> None:
+    try:
+        TeamConfig.model_validate(data)
+    except pydantic.ValidationError as invalid:
+        places = {error["loc"] for error in invalid.errors()} & unset.keys()
+        entries = {place[: place.index("bots") + 2] if "bots" in place else place for place in places}
+        for *parents, last in sorted(entries, reverse=True):
+            del reduce(lambda section, step: section[step], parents, data)[last]
+
+
+def _message(found: Problem, name: str, lines: Mapping[Place, int]) -> str:
+    place = found.place
+    line = found.line or next(
+        (lines[place[:n]] for n in range(len(place), 0, -1) if place[:n] in lines), None
+    )
+    subject = spelled(place) or ("" if found.text[0].isupper() else "The team")
+    sentence = f"{subject} {found.text}".strip()
+    where = f"{name}, line {line}" if line else name
+    return printable(f"{where}: {sentence}{'' if sentence[-1] in '.?' else '.'}")

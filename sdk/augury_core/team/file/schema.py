@@ -1,0 +1,91 @@
+"""The JSON Schema of a team file, for editors. ``python -m augury_core.team.file.schema`` prints it."""
+
+import json
+from functools import cache
+from typing import Any
+
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import core_schema
+
+from augury_core.team.file.config import TeamConfig
+from augury_core.team.file.section import Place
+
+_VARIABLE = {"type": "string", "pattern": r"\$\{[A-Za-z_][A-Za-z0-9_]*\}"}
+_OFF = {"enum": [False, "off", "no", "none", "false"]}
+
+
+class _AsTyped(GenerateJsonSchema):
+    """Widens each kind of value to the spellings that the loader takes."""
+
+    def str_schema(self, schema: core_schema.StringSchema) -> JsonSchemaValue:
+        return {"type": ["string", "number", "boolean"]}
+
+    def int_schema(self, schema: core_schema.IntSchema) -> JsonSchemaValue:
+        return {
+            "anyOf": [super().int_schema(schema), {"type": "string", "pattern": r"^-?[\d_]+$"}, _VARIABLE]
+        }
+
+    def float_schema(self, schema: core_schema.FloatSchema) -> JsonSchemaValue:
+        return {
+            "anyOf": [super().float_schema(schema), {"type": "string", "pattern": r"^[\d_.]+$"}, _VARIABLE]
+        }
+
+    def bool_schema(self, schema: core_schema.BoolSchema) -> JsonSchemaValue:
+        return {"anyOf": [{"type": "boolean"}, {"enum": ["on", "off", "yes", "no"]}, _VARIABLE]}
+
+    def literal_schema(self, schema: core_schema.LiteralSchema) -> JsonSchemaValue:
+        words = schema["expected"]
+        return {"anyOf": [{"enum": [*words, False] if "off" in words else words}, _VARIABLE]}
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
+        section = super().model_schema(schema)
+        section.pop("title", None)
+        if (ignored := getattr(schema["cls"], "ignored", "(?!)")) != "(?!)":
+            section["patternProperties"] = {f"^({ignored})$": {"description": "Accepted and ignored."}}
+        for name, key in section["properties"].items():
+            if name not in section.get("required", ()):
+                _allow(key, {"type": "null"})
+        return section
+
+
+def _allow(key: dict[str, Any], spelling: dict[str, Any]) -> None:
+    if "anyOf" not in key:
+        kind = {name: key.pop(name) for name in list(key) if name not in {"description", "default"}}
+        key["anyOf"] = [kind]
+    if spelling not in key["anyOf"]:
+        key["anyOf"] = [*key["anyOf"], spelling]
+
+
+@cache
+def team_schema() -> dict[str, Any]:
+    schema = TeamConfig.model_json_schema(schema_generator=_AsTyped)
+    for key in (schema["properties"]["protocol"], schema["$defs"]["ProtocolConfig"]["properties"]["mode"]):
+        _allow(key, _OFF)
+    return {"$schema": _AsTyped.schema_dialect, "title": "Augury team file", **schema}
+
+
+def keys_at(place: Place) -> list[str]:
+    """The keys that the mapping at ``place`` may have."""
+    found = _alternatives(team_schema())
+    for step in place:
+        inner = [
+            one.get("items")
+            if isinstance(step, int)
+            else one.get("properties", {}).get(step) or one.get("additionalProperties")
+            for one in found
+        ]
+        found = [one for schema in inner if isinstance(schema, dict) for one in _alternatives(schema)]
+    return [key for one in found for key in one.get("properties", ())]
+
+
+def _alternatives(schema: dict[str, Any]) -> list[dict[str, Any]]:
+    if "$ref" in schema:
+        return [team_schema()["$defs"][schema["$ref"].rpartition("/")[2]]]
+    return [one for option in schema.get("anyOf", ()) for one in _alternatives(option)] or [schema]
+
+
+if __name__ == "__main__":
+    print(json.dumps(team_schema(), indent=1))
