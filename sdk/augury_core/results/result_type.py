@@ -1,0 +1,250 @@
+"""A ``return_type``: what to ask a model for, and how to read its reply."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+from augury_core.backend import Answer
+from augury_core.errors import AugmentParseError, ValidationError
+from augury_core.results import literals, schemas, tags
+
+_INFERRED: dict[str, type] = {kind.__name__: kind for kind in (int, float, bool, str, list, dict)}
+_WRAPPER = re.compile(r"""\{\s*["']result["']\s*:""")
+_NOT_A_LITERAL: Any = object()
+
+
+@dataclass(frozen=True, slots=True)
+class Parsed:
+    value: Any
+    explanation: str | None = None
+    data: Any = None
+    """The JSON data that was read. ``load`` builds an equal value from it."""
+
+
+class ResultType:
+    """The type that the model picks itself, and the base of those that are asked for."""
+
+    name = ""
+    sketch = "an int, float, bool, str, list or dict"
+    answer = Answer(None)
+
+    def read(self, text: str) -> Parsed:
+        """The one value in a reply, or an ``AugmentParseError`` with a short account for the model."""
+        try:
+            return self._read(tags.without_reasoning(text))
+        except AugmentParseError as error:
+            raise AugmentParseError(error.message, reply=text) from None
+
+    def dump(self, value: Any) -> Any:
+        """``value`` as JSON data."""
+        return value
+
+    def load(self, data: Any) -> Any:
+        """The value for JSON data, or an ``AugmentParseError``."""
+        return data
+
+    def _read(self, text: str) -> Parsed:
+        whole = self._literal(literals.unfenced(text))
+        if whole is not _NOT_A_LITERAL:  # Any tags are then inside its strings.
+            return self._untagged(text, whole)
+        tagged = tags.split(text)
+        explanation = "\n".join(tagged.message) or None
+        if not tagged.result:
+            if tagged.type:
+                raise AugmentParseError("The reply names a type, but has no <augment-agent-result>.")
+            rest = tagged.rest or (explanation if not self.name else None) or ""
+            whole = self._literal(literals.unfenced(rest)) if tagged.message else whole
+            parsed = self._untagged(rest, whole)
+            return replace(parsed, explanation=explanation) if explanation else parsed
+        return replace(_only(map(self._reader(tagged)._tagged, tagged.result)), explanation=explanation)
+
+    def _literal(self, text: str) -> Any:
+        try:
+            return _NOT_A_LITERAL if text in ("NaN", "Infinity", "-Infinity") else literals.parse(text)
+        except ValueError:
+            return _NOT_A_LITERAL
+
+    def _reader(self, tagged: tags.Tagged) -> "ResultType":
+        names = {name.partition("[")[0].lower() for name in tagged.type}
+        if len(names) > 1 or names - _INFERRED.keys():
+            raise AugmentParseError(f"The type must be one of {', '.join(_INFERRED)}.")
+        return result_type(_INFERRED[names.pop()]) if names else self
+
+    def _tagged(self, content: str) -> Parsed:
+        return self._untagged(content, self._literal(literals.unfenced(content)))
+
+    def _untagged(self, text: str, whole: Any) -> Parsed:
+        is_prose = whole is _NOT_A_LITERAL or whole is None or text.startswith("(")
+        return Parsed(text, data=text) if is_prose else Parsed(whole, data=whole)
+
+
+class _Asked(ResultType):
+    def __init__(self, annotation: Any) -> None:
+        from augury_core.results.validator import Validator
+
+        plain = isinstance(annotation, type) and not hasattr(annotation, "__origin__")
+        self.name = (
+            annotation.__name__ if plain else re.sub(r"(?:\w+\.|<locals>\.)+(?=\w)", "", repr(annotation))
+        )
+        try:
+            self._validator = Validator(annotation)
+        except TypeError as error:
+            raise ValidationError(
+                f"Unsupported return type {self.name}: {error}. "
+                "Use a type that pydantic can build from JSON, such as a dataclass, an enum or list[int]."
+            ) from None
+        schema = self._validator.schema
+        options = list(schemas.branches(schema, schema))
+        self._is_object = len(options) == 1 and options[0].get("type") == "object"
+        if self._is_object and "$ref" in schema:
+            schema = {**options[0], "$defs": schema["$defs"]}
+        self.sketch = schemas.sketch(schema)
+        self.answer = Answer(schema, schema if self._is_object else _wrapped(schema))
+        self._kinds = frozenset().union(*map(schemas.kinds, options))
+        self._takes_text = any(map(schemas.is_free_text, options))
+        self._is_text = self._takes_text and self._kinds == {"string"}
+        objects = [option for option in options if "object" in schemas.kinds(option)]
+        self._keys = {key for option in objects for key in option.get("properties", ["result"])}
+
+    def dump(self, value: Any) -> Any:
+        return self._validator.dump(value)
+
+    def load(self, data: Any) -> Any:
+        try:
+            return self._validator.load(data)
+        except ValueError as error:
+            raise AugmentParseError(str(error)) from None
+
+    def _literal(self, text: str) -> Any:
+        try:
+            return literals.parse(text, exact=self._validator.has_decimals)
+        except ValueError:
+            return _NOT_A_LITERAL
+
+    def _reader(self, tagged: tags.Tagged) -> ResultType:
+        return self
+
+    def _tagged(self, content: str) -> Parsed:
+        if self._is_text:
+            return self._fit(content)
+        whole = self._literal(literals.unfenced(content))
+        if whole is not _NOT_A_LITERAL:
+            return self._whole(content, whole, tagged=True)
+        if self._takes_text and not content.startswith(("{", "[", '"')):
+            return self._fit(content)
+        return self._untagged(content, whole)
+
+    def _untagged(self, text: str, whole: Any) -> Parsed:
+        if not text:
+            raise AugmentParseError("The reply is empty.")
+        if self._is_text and not isinstance(whole, str) and not _WRAPPER.search(text):
+            return self._fit(text)
+        if whole is not _NOT_A_LITERAL:
+            return self._whole(text, whole, tagged=False)
+        if "string" in self._kinds and not self._takes_text:
+            with suppress(AugmentParseError):
+                return self._fit(literals.unfenced(text))
+        return self._in_prose(text)
+
+    def _whole(self, text: str, data: Any, *, tagged: bool) -> Parsed:
+        if schemas.kind_of(data) in ("number", "boolean", "null") and "string" in self._kinds:
+            with suppress(AugmentParseError):
+                return self._fit(data)
+            if data is not None or not self._takes_text:
+                return self._fit(literals.unfenced(text))  # The bare text of a member such as "404".
+        return self._unwrap(data, tagged=tagged)
+
+    def _unwrap(self, data: Any, *, tagged: bool = False) -> Parsed:
+        """Reads ``{"result": value}`` as ``value``, unless the type has a use for that key.
+
+        Where both would fit, it goes by how types are asked for: in tags, or if an object, as themselves.
+        """
+        if not isinstance(data, dict) or "result" not in data:
+            return self._fit(data)
+        if not self._keys & data.keys():
+            said = data.get("explanation")
+            return self._fit(data["result"], said if isinstance(said, str) else None)
+        if len(data) > 1 or self._is_object:
+            return self._fit(data)
+        first, second = (data, data["result"]) if tagged else (data["result"], data)
+        with suppress(AugmentParseError):
+            return self._fit(first)
+        return self._fit(second)
+
+    def _in_prose(self, text: str) -> Parsed:
+        structures: dict[str, literals.Found] = {}
+        scalars: dict[str, literals.Found] = {}
+        for found in literals.in_prose(text):
+            spelled = text[found.start : found.end]
+            if found.kind in ("object", "array", "unclear"):
+                if found.kind in self._kinds or (found.kind == "object" and _WRAPPER.search(spelled)):
+                    structures[spelled] = found
+            elif found.kind in self._kinds and not self._is_text:
+                scalars[spelled] = found
+        candidates = structures or scalars
+        if not candidates:
+            raise AugmentParseError(f"The reply holds no value of the type {self.sketch[:1000]}.")
+        first = _only(map(self._candidate, candidates))
+        found = next(iter(candidates.values()))
+        around = re.sub(
+            r"```\w*", "", f"{text[: found.start].rstrip()}\n{text[found.end :].lstrip()}"
+        ).strip()
+        return replace(first, explanation=first.explanation or (around if structures else text) or None)
+
+    def _candidate(self, spelled: str) -> Parsed:
+        try:
+            data = literals.parse(spelled, exact=self._validator.has_decimals)
+        except ValueError as error:
+            raise AugmentParseError(f"{spelled[:80]!r} is not valid JSON: {str(error)[:200]}.") from None
+        return self._unwrap(data)
+
+    def _fit(self, data: Any, explanation: str | None = None) -> Parsed:
+        return Parsed(self.load(data), explanation, data)
+
+
+def _only(candidates: Iterator[Parsed]) -> Parsed:
+    first = next(candidates)
+    for other in candidates:
+        if other.data != first.data or schemas.kind_of(other.data) != schemas.kind_of(first.data):
+            raise AugmentParseError("The reply holds two different values. Give exactly one.")
+    return first
+
+
+def _wrapped(schema: schemas.Schema) -> schemas.Schema:
+    value = {key: part for key, part in schema.items() if key != "$defs"}
+    definitions = {"$defs": schema["$defs"]} if "$defs" in schema else {}
+    return {"type": "object", "properties": {"result": value}, "required": ["result"], **definitions}
+
+
+_INFER = ResultType()
+
+
+def result_type(annotation: Any) -> ResultType:
+    """The cached reader of ``annotation``. ``None`` lets the model pick the type.
+
+    >>> result_type(list[int]).read("The primes are [2, 3, 5].").value
+    [2, 3, 5]
+    """
+    if isinstance(annotation, ResultType):
+        return annotation
+    if annotation is None or annotation is Any or annotation is object:
+        return _INFER
+    try:
+        hash(annotation)
+    except TypeError:
+        return _Asked(annotation)
+    spelling = repr(annotation)
+    # What a name in quotes means depends on where it is written, and changes when its cell runs again.
+    by_name = "ForwardRef" in spelling or (
+        "'" in spelling and not re.search(r"<class|<enum|Literal", spelling)
+    )
+    return _Asked(annotation) if by_name else _cached(annotation, spelling)
+
+
+@lru_cache(maxsize=256)
+def _cached(annotation: Any, spelling: str) -> ResultType:
+    """``spelling`` tells apart what compares equal, such as ``int | float`` and ``float | int``."""
+    return _Asked(annotation)

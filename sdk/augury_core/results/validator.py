@@ -1,0 +1,118 @@
+"""One annotation's schema, and the way from JSON data to a real value and back. All use of pydantic."""
+
+import inspect
+import json
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any, NoReturn
+
+import pydantic
+from pydantic.json_schema import GenerateJsonSchema
+
+from augury_core.results.schemas import Schema, misread_leaf
+
+ACCOUNT_CHARS = 1700
+"""Leaves room for the sentences around an account, within 2,000 characters."""
+
+
+class Validator:
+    """Making one raises ``TypeError`` for an annotation that no JSON could fill."""
+
+    def __init__(self, annotation: Any) -> None:
+        try:
+            with _any_typed_dict():
+                self._adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(_with_frames(annotation))
+                if not self._adapter.pydantic_complete:
+                    self._adapter.rebuild(_types_namespace=names_in_scope())
+            writer = _SchemaWriter()
+            self.schema: Schema = writer.generate(self._adapter.core_schema)
+        except Exception as error:
+            raise TypeError(str(error).split("\n")[0].split(". Set `arbitrary")[0].rstrip(".")) from error
+        self.has_decimals = writer.has_decimals
+
+    def load(self, data: Any) -> Any:
+        """The value, or a ``ValueError`` with a short account of what is wrong."""
+        try:
+            value = self._adapter.validate_json(json.dumps(data))
+        except pydantic.ValidationError as error:
+            raise ValueError(_account(error)) from None
+        except Exception as error:  # A user's validator, or __post_init__, may raise anything.
+            raise ValueError(f"{type(error).__name__}: {error}"[:ACCOUNT_CHARS]) from None
+        if problem := misread_leaf(data, self.schema, self.schema):
+            raise ValueError(problem[:ACCOUNT_CHARS])
+        return value
+
+    def dump(self, value: Any) -> Any:
+        return self._adapter.dump_python(value, mode="json", by_alias=True, round_trip=True, warnings=False)
+
+
+def names_in_scope() -> dict[str, Any]:
+    """What the calling code can name. A postponed annotation may mean a class of a function or of a cell."""
+    names: dict[str, Any] = {}
+    frame = inspect.currentframe()
+    while frame := frame and frame.f_back:
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        if not package.startswith("augury_") and package not in sys.stdlib_module_names:
+            names = {**frame.f_globals, **frame.f_locals, **names}
+    return names
+
+
+def _account(error: pydantic.ValidationError) -> str:
+    lines = []
+    for found in error.errors(include_url=False, include_context=False)[:10]:
+        got = "" if found["type"] == "missing" else f", not {json.dumps(found['input'], default=str)[:40]}"
+        lines.append(f"{'.'.join(map(str, found['loc']))[-80:] or 'value'}: {found['msg'][:400]}{got}")
+    more = error.error_count() - len(lines)
+    return "\n".join(lines)[: ACCOUNT_CHARS - 30] + (f"\n... and {more:,} more" if more else "")
+
+
+def _with_frames(annotation: Any) -> Any:
+    pandas = sys.modules.get("pandas")
+    if pandas is None or annotation is not pandas.DataFrame:
+        return annotation
+    return Annotated[
+        list[dict[str, Any]],
+        pydantic.AfterValidator(lambda records: pandas.DataFrame(records)),
+        pydantic.PlainSerializer(
+            lambda frame: json.loads(frame.to_json(orient="records", date_format="iso"))
+        ),
+        pydantic.Field(description="the rows of a table"),
+    ]
+
+
+_building = threading.RLock()
+
+
+@contextmanager
+def _any_typed_dict() -> Iterator[None]:
+    # Before Python 3.12, pydantic refuses typing.TypedDict, only because it could not inherit a config.
+    from pydantic._internal import _generate_schema
+
+    switches = vars(_generate_schema)
+    with _building:
+        before, switches["_SUPPORTS_TYPEDDICT"] = switches.get("_SUPPORTS_TYPEDDICT"), True
+        try:
+            yield
+        finally:
+            switches["_SUPPORTS_TYPEDDICT"] = before
+
+
+class _SchemaWriter(GenerateJsonSchema):
+    has_decimals = False
+    ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def decimal_schema(self, schema: Any) -> Schema:
+        # pydantic's own has a pattern with look-aheads, which servers that compile a grammar refuse.
+        self.has_decimals = True
+        return {"anyOf": [{"type": "number"}, {"type": "string", "format": "decimal"}]}
+
+    def generator_schema(self, schema: Any) -> NoReturn:
+        raise TypeError("An iterator would be checked only as it is used. Ask for a list")
+
+    def is_subclass_schema(self, schema: Any) -> NoReturn:
+        raise TypeError("JSON cannot spell a class")
