@@ -1,0 +1,1 @@
+"""The views, built from stock ipywidgets."""

@@ -1,0 +1,168 @@
+"""The base of every view: widgets while a person watches, and static HTML for the saved notebook."""
+
+import uuid
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, ClassVar
+
+from IPython.display import publish_display_data
+
+from augury_core.errors import AugmentError, printable
+from augury_nb.kernel import shell
+from augury_nb.widgets import markup, theme
+from augury_nb.widgets.parts import Parts
+from augury_nb.widgets.view_thread import BRIDGE, VIEW_THREAD
+
+_WIDGET = "application/vnd.jupyter.widget-view+json"
+
+
+class LiveView:
+    """A subclass gives ``build``, ``draw``, ``html`` and ``text``. Its owner calls ``show``, then ``finish``.
+
+    After ``show``, those four and every click run on the view thread. A log's follower should only queue
+    its event and call ``changed``.
+    """
+
+    stays_live: ClassVar[bool] = False
+    """True for a view that is never finished, and calls ``save`` when it has something to keep."""
+    sheets: ClassVar[tuple[str, ...]] = ()
+    """The view's own files in ``css/``, without the suffix."""
+    opened: ClassVar[list["LiveView"]] = []
+
+    def __init__(self, subject: object, label: str) -> None:
+        self.subject = subject
+        self.label = label
+        """The output's ``text/plain``. nbval compares it, so it holds no time and no id."""
+        self.live = shell.has_human()
+        """Whether there are widgets. Without them, ``build`` and ``draw`` are never called."""
+        self.parts = Parts(self.complain)
+        self.on_close: list[Callable[[], object]] = []
+        self.cell, self.execution = shell.cell_id(), shell.execution_id()
+        self.closed = False
+        self._id = f"aug-{uuid.uuid4().hex[:12]}"
+        self._displayed = False
+        self._root: Any = None
+
+    def build(self) -> Sequence[Any]:
+        """The widgets from top to bottom, made with ``self.parts``."""
+        raise NotImplementedError
+
+    def draw(self) -> None:
+        """Bring the widgets up to date. Setting a trait to the value that it has sends nothing."""
+        raise NotImplementedError
+
+    def html(self) -> str:
+        """The view for a saved notebook. GitHub drops style sheets, so it must read well without them."""
+        raise NotImplementedError
+
+    def text(self) -> str:
+        """The view for a terminal."""
+        raise NotImplementedError
+
+    def shows(self, subject: object) -> bool:
+        """Whether the person can see ``subject`` here, so that it needs no other view."""
+        return subject is self.subject
+
+    def show(self) -> None:
+        """Put the view into the running cell."""
+        if shell.kernel() is not None:
+            _watch_cells()
+        LiveView.opened.append(self)
+        if self.live:
+            self._show_widgets()
+        elif self.stays_live:
+            self._write()
+
+    def changed(self) -> None:
+        """Have the view drawn, at most 20 times a second. It is quick, and safe from any thread."""
+        if self.live:
+            VIEW_THREAD.next_frame(self._redraw)
+
+    def save(self) -> None:
+        """Have the static HTML of a view that stays live written again. Safe from any thread."""
+        if shell.kernel() is not None:
+            VIEW_THREAD.next_frame(self._resave)
+
+    def finish(self) -> None:
+        """Leave the static view in place of the widgets. Not from a log's follower: it waits for a frame."""
+        if self.closed:
+            return
+        self.closed = True
+        VIEW_THREAD.drain()
+        try:
+            self._write()
+        finally:
+            self._release()
+
+    def close(self) -> None:
+        """Close the widgets and stop following, as when the cell is run again."""
+        if not self.closed:
+            self.closed = True
+            self._release()
+
+    def complain(self, error: AugmentError | None) -> None:
+        """Show why a click did not work, or with ``None`` stop showing it."""
+        self._complaint.value = markup.problem(error) if error else ""
+
+    def _show_widgets(self) -> None:
+        BRIDGE.install()
+        hide_static = f"<style>.{self._id},.jp-OutputArea-child:has(.{self._id}){{display:none}}</style>"
+        styles = theme.style("content", "controls", *self.sheets) + (hide_static if self.stays_live else "")
+        self._complaint = self.parts.html()
+        children = (self.parts.html("aug-hidden", styles), *self.build(), self._complaint)
+        root = self.parts.box(f"{theme.ROOT_CLASSES} aug-live aug-column", *children)
+        self.draw()
+        widget = {_WIDGET: root.get_view_spec()}
+        if self.stays_live:
+            # Two outputs, since writing to the widget's own would draw it anew under the person's hands.
+            publish_display_data({**widget, "text/html": "<span></span>"})
+            self._write()
+        else:
+            self._publish({**widget, "text/plain": self.label})
+        self._root = root
+        self.changed()
+
+    def _redraw(self) -> None:
+        if self._root is not None and not self.closed:
+            self.draw()
+
+    def _resave(self) -> None:
+        if self._displayed and not self.closed:
+            self._write()
+
+    def _write(self) -> None:
+        if shell.kernel() is None:
+            print(printable(self.text()))
+            return
+        paired = f" aug-after-widget {self._id}" if self.live and self.stays_live else ""
+        page = f'<div class="{theme.ROOT_CLASSES} aug-static{paired}">{self.html()}</div>'
+        self._publish({"text/html": theme.style("content", *self.sheets) + page, "text/plain": self.label})
+
+    def _publish(self, bundle: dict[str, Any]) -> None:
+        publish_display_data(bundle, transient={"display_id": self._id}, update=self._displayed)
+        self._displayed = True
+
+    def _release(self) -> None:
+        if self in LiveView.opened:
+            LiveView.opened.remove(self)
+        while self.on_close:
+            self.on_close.pop()()
+        if self.live:
+            VIEW_THREAD.call(self.parts.close)
+
+    def __repr__(self) -> str:
+        return self.label
+
+
+@cache
+def _watch_cells() -> None:
+    # A front end may stop listening when a cell ends, so what is still to be drawn goes out before that.
+    shell.around_cells(before=_close_replaced, after=VIEW_THREAD.drain)
+
+
+def _close_replaced() -> None:
+    replaced = shell.replaced_cells()
+    for view in tuple(LiveView.opened):
+        # A magic such as %%capture runs a cell inside the cell.
+        if view.cell in replaced and view.execution != shell.execution_id():
+            view.close()

@@ -1,0 +1,105 @@
+"""Pieces of HTML that all views share. Each takes untrusted text, but for arguments named ``html``."""
+
+import json
+from contextlib import suppress
+from html import escape
+from typing import Any
+
+from augury_core.errors import printable
+from augury_core.events import Notice, ToolFinished, ToolStarted, Usage
+from augury_core.markdown import render
+
+MAX_CHARS = 20_000
+_TOOL_STATUS = {
+    "completed": "",
+    "pending_approval": "asked for approval",
+    "unknown": "outcome unknown",
+}
+
+
+def text(value: object) -> str:
+    """Text as it was written, with control characters spelled out."""
+    return escape(printable(str(value).replace("\r\n", "\n")))
+
+
+def clipped(value: str, limit: int = MAX_CHARS) -> str:
+    return value if len(value) <= limit else f"{value[:limit]}\n… and {len(value) - limit:,} more characters"
+
+
+def line(value: str, limit: int = 120) -> str:
+    """The start of ``value`` as one line of plain text, which is not yet escaped."""
+    flat = " ".join(value[: limit * 4].split())
+    return flat if len(flat) <= limit else flat[: limit - 1] + "…"
+
+
+def markdown(value: str) -> str:
+    return f'<div class="aug-prose">{render(clipped(value))}</div>'
+
+
+def draft(value: str) -> str:
+    """An agent's text: JSON as indented code, anything else as Markdown."""
+    if value.lstrip()[:1] in ("{", "[") and len(value) <= MAX_CHARS:
+        with suppress(ValueError, RecursionError):
+            return code(clipped(json.dumps(json.loads(value), indent=2, ensure_ascii=False)))
+    return markdown(value)
+
+
+def code(value: str, language: str = "text") -> str:
+    """All of ``value``, since a person may be about to approve it."""
+    if language != "diff":
+        return f'<pre class="aug-code">{text(value)}</pre>'
+    kinds = {"+": "aug-added", "-": "aug-removed", "@": "aug-muted"}
+    rows = (f'<span class="{kinds.get(row[:1], "")}">{row}\n</span>' for row in text(value).splitlines())
+    return f'<pre class="aug-code aug-diff">{"".join(rows)}</pre>'
+
+
+def muted(value: object) -> str:
+    return f'<span class="aug-muted">{text(value)}</span>'
+
+
+def badge(label: object, tone: str = "") -> str:
+    """``tone`` is ``good``, ``bad``, ``warn`` or ``info``."""
+    return f'<small class="aug-badge aug-{tone or "plain"}">{text(label)}</small>'
+
+
+def folded(summary_html: str, body_html: str) -> str:
+    return f'<details class="aug-fold"><summary>{summary_html}</summary>{body_html}</details>'
+
+
+def tool_call(started: ToolStarted, finished: ToolFinished | None) -> str:
+    """One folded line, which opens to the arguments and the result."""
+    status = _TOOL_STATUS.get(finished.status, finished.status) if finished else "running"
+    tone = "bad" if status in ("failed", "refused", "denied") else ""
+    gist = line(" ".join(line(_spelled(value)) for value in started.arguments.values()))
+    summary = f"<code>{text(line(started.name))}</code> {badge(status, tone) if status else ''} {muted(gist)}"
+    arguments = "\n".join(f"{name}: {_spelled(value)}" for name, value in started.arguments.items())
+    blocks = (arguments, finished.result if finished else "")
+    return folded(summary, "".join(code(clipped(block, 4000)) for block in blocks if block))
+
+
+def _spelled(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def notice(event: Notice) -> str:
+    bar = "" if event.progress is None else f'<progress value="{event.progress:.3f}"></progress>'
+    mark, tone = ("⚠ ", " aug-warn") if event.warning else ("", "")
+    return f'<div class="aug-notice{tone}"><span>{mark}{text(clipped(event.text, 2000))}</span>{bar}</div>'
+
+
+def problem(message: object) -> str:
+    return f'<div class="aug-notice aug-bad" role="alert">{text(clipped(str(message), 4000))}</div>'
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def tokens(usage: Usage) -> str:
+    """``9.1k tokens``, or nothing where the provider did not say."""
+    total = usage.total_tokens
+    if not total:
+        return ""
+    if total < 1000:
+        return count(total, "token")
+    return f"{total / 1000:.1f}k tokens" if total < 999_950 else f"{total / 1e6:.1f}M tokens"

@@ -1,0 +1,118 @@
+"""Makes the stock widgets of one view, so that their clicks skip the queue and they close together."""
+
+import threading
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+import ipywidgets as w
+
+from augury_core.errors import AugmentError
+from augury_nb.widgets.view_thread import BRIDGE, VIEW_THREAD
+
+W = TypeVar("W")
+
+_ENTER_SECONDS = 0.5
+
+
+class Parts:
+    """``classes`` are CSS classes, parted by spaces. An action's ``AugmentError`` goes to ``on_error``."""
+
+    def __init__(self, on_error: Callable[[AugmentError], object]) -> None:
+        self.on_error = on_error
+        self.on_close: list[Callable[[], object]] = []
+        self._widgets: list[Any] = []
+        self._styles: dict[type, Any] = {}
+        self._layout: Any = None
+
+    def own(self, widget: W, classes: str = "") -> W:
+        """Adopt a widget that the other methods do not make, such as a ``Dropdown``."""
+        adopted: Any = widget
+        if classes:
+            adopted._dom_classes = tuple(classes.split())
+        self._widgets.append(adopted)
+        BRIDGE.comms.add(adopted.model_id)
+        return widget
+
+    def html(self, classes: str = "", value: str = "") -> Any:
+        return self._make(w.HTML, classes, value=value)
+
+    def box(self, classes: str, *children: Any) -> Any:
+        """A flex box: a row, or with the class ``aug-column`` a column."""
+        return self._make(w.Box, classes, children=children)
+
+    def button(self, label: str, action: Callable[[], object], classes: str = "", tooltip: str = "") -> Any:
+        button = self._make(w.Button, classes, description=label, tooltip=tooltip or None)
+        button.on_click(lambda _: VIEW_THREAD.call(partial(self._attempt, action)))
+        return button
+
+    def search(self, placeholder: str, action: Callable[[], object], classes: str = "") -> Any:
+        """A line of text that calls ``action`` as it is typed."""
+        field = self._make(w.Text, classes, placeholder=placeholder)
+        field.observe(lambda _: VIEW_THREAD.call(partial(self._attempt, action)), "value")
+        return field
+
+    def field(self, placeholder: str, on_enter: Callable[[], object] | None = None, classes: str = "") -> Any:
+        """A line of text whose ``value`` is whole when Enter or a button is pressed."""
+        field = self._make(w.Text, classes, placeholder=placeholder, continuous_update=False)
+        if on_enter is not None:
+            _Enter(field, partial(self._attempt, on_enter))
+        return field
+
+    def close(self) -> None:
+        while self.on_close:
+            self.on_close.pop()()
+        while self._widgets:
+            widget = self._widgets.pop()
+            if widget.comm is not None:
+                BRIDGE.comms.discard(widget.model_id)
+            shared = (self._layout, *self._styles.values())
+            extras = [getattr(widget, name, None) for name in ("layout", "style")]
+            for part in (widget, *(extra for extra in extras if extra and extra not in shared)):
+                part.close()
+
+    def _make(self, kind: Any, classes: str, **traits: Any) -> Any:
+        # A layout and a style are widgets too. Sharing them saves two messages in three.
+        self._layout = self._layout or self.own(w.Layout())
+        if hasattr(kind, "style"):
+            if kind not in self._styles:
+                self._styles[kind] = self.own(kind.style.klass())
+            traits["style"] = self._styles[kind]
+        return self.own(kind(layout=self._layout, _dom_classes=classes.split(), **traits))
+
+    def _attempt(self, action: Callable[[], object]) -> None:
+        try:
+            action()
+        except AugmentError as error:
+            self.on_error(error)
+
+
+class _Enter:
+    """The browser reports Enter just before the text that it commits, and no text if that is unchanged."""
+
+    def __init__(self, field: Any, action: Callable[[], object]) -> None:
+        self._action = action
+        self._timer: threading.Timer | None = None
+        field.on_msg(self._pressed)
+        field.observe(lambda _: self._fire(self._timer), "value")
+
+    def _pressed(self, field: Any, content: dict[str, Any], buffers: Sequence[bytes]) -> None:
+        if content.get("event") == "submit":
+            timer = threading.Timer(_ENTER_SECONDS, lambda: VIEW_THREAD.call(lambda: self._fire(timer)))
+            self._timer, timer.daemon = timer, True
+            timer.start()
+
+    def _fire(self, timer: threading.Timer | None) -> None:
+        if timer is not None and timer is self._timer:
+            self._timer = None
+            timer.cancel()
+            VIEW_THREAD.call(self._action)
+
+
+def set_class(widget: Any, name: str, on: bool) -> None:
+    (widget.add_class if on else widget.remove_class)(name)
+
+
+def set_visible(widget: Any, visible: bool) -> None:
+    """Use this, and not ``widget.layout``, which the widgets of a view share."""
+    set_class(widget, "aug-hidden", not visible)

@@ -1,0 +1,128 @@
+"""The card on which the person answers a request, and what is left of it afterwards."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from augury_core.errors import AugmentError
+from augury_core.events import RequestOpened, RequestSettled
+from augury_core.tools.requests import Request
+from augury_nb.widgets import markup
+from augury_nb.widgets.live_view import LiveView
+from augury_nb.widgets.parts import Parts, set_visible
+from augury_nb.widgets.view_thread import VIEW_THREAD
+
+_MAX_CARDS = 10
+_TONES = {"approved": "good", "answered": "good", "denied": "bad"}
+
+
+def _title(opened: RequestOpened) -> str:
+    verb = "asks" if opened.kind == "question" else "asks for approval"
+    who = f"{markup.muted(f'{opened.agent} {verb}')} " if opened.agent else ""
+    danger = f" {markup.badge('dangerous', 'bad')}" if opened.concern and opened.concern.dangerous else ""
+    return f"{who}<b>{markup.text(opened.title)}</b>{danger}"
+
+
+def _detail(opened: RequestOpened) -> str:
+    if not opened.detail:
+        return ""
+    if opened.kind == "tool":
+        return markup.code(opened.detail, opened.concern.language if opened.concern else "text")
+    return markup.draft(opened.detail)
+
+
+def request_html(opened: RequestOpened) -> str:
+    """What is asked, and exactly what will happen on a yes."""
+    return f'<div class="aug-request"><div>{_title(opened)}</div>{_detail(opened)}</div>'
+
+
+def settled_html(opened: RequestOpened, settled: RequestSettled) -> str:
+    """One line with the outcome, which opens to what was asked."""
+    outcome = "rejected" if (opened.kind, settled.outcome) == ("gate", "denied") else settled.outcome
+    words = [settled.text, "" if settled.by in ("human", "augury") else f"(by {settled.by})"]
+    summary = (
+        f"{markup.badge(outcome, _TONES.get(settled.outcome, ''))} {markup.text(markup.line(opened.title))} "
+        + markup.muted(markup.line(" ".join(words)))
+    )
+    answer = markup.markdown(settled.text) if settled.text else ""
+    return f'<div class="aug-settled">{markup.folded(summary, request_html(opened) + answer)}</div>'
+
+
+class RequestCard:
+    def __init__(self, request: Request, on_error: Callable[[AugmentError], object], enabled: bool) -> None:
+        self._request = request
+        self.parts = parts = Parts(on_error)
+        if not enabled:
+            rows = [parts.html(value=markup.muted("This view is read-only."))]
+        elif request.kind == "question":
+            self._text = parts.field("Your answer", self._answer, "aug-grow")
+            options = [parts.button(option, partial(request.answer, option)) for option in request.options]
+            rows = [parts.box("aug-actions aug-options", *options)] if options else []
+            rows.append(
+                parts.box("aug-actions", self._text, parts.button("Answer", self._answer, "aug-primary"))
+            )
+        else:
+            no = "Reject" if request.kind == "gate" else "Deny"
+            self._text = parts.field(f"Reason, if you {no.lower()}", classes="aug-grow")
+            approve = parts.button("Approve", request.approve, "aug-primary")
+            rows = [parts.box("aug-actions", approve, parts.button(no, self._deny), self._text)]
+        self.widget = parts.box("aug-card aug-column", parts.html(value=request_html(request.opened)), *rows)
+
+    def _deny(self) -> None:
+        self._request.deny(self._text.value.strip())
+
+    def _answer(self) -> None:
+        if answer := self._text.value.strip():
+            self._request.answer(answer)
+
+
+class RequestCards:
+    """A card for each open request, oldest first. Put ``widget`` into the view, and ``draw`` with it."""
+
+    def __init__(self, view: LiveView) -> None:
+        self._view = view
+        self._cards: dict[Request, RequestCard] = {}
+        self._more = view.parts.html()
+        self.widget = view.parts.box("aug-cards aug-column aug-hidden")
+        view.parts.on_close.append(lambda: self._close_all_but(()))
+
+    def draw(self, pending: Sequence[Request], *, enabled: bool = True) -> None:
+        shown, more = pending[:_MAX_CARDS], len(pending) - _MAX_CARDS
+        for request in shown:
+            if request not in self._cards:
+                self._cards[request] = RequestCard(request, self._view.complain, enabled)
+        self._more.value = markup.muted(f"{more:,} more after these") if more > 0 else ""
+        cards = [self._cards[request].widget for request in shown]
+        self.widget.children = (*cards, self._more) if more > 0 else tuple(cards)
+        set_visible(self.widget, bool(shown))
+        self._close_all_but(shown)
+
+    def _close_all_but(self, kept: Sequence[Request]) -> None:
+        for request in [request for request in self._cards if request not in kept]:
+            self._cards.pop(request).parts.close()
+
+
+class RequestView(LiveView):
+    """A request of an agent that has no other view, such as a plain ``Auggie.run()`` in a cell."""
+
+    def __init__(self, request: Request) -> None:
+        super().__init__(request, f"Request: {request.title}")
+        self._request = request
+
+    def build(self) -> Sequence[Any]:
+        self._cards = RequestCards(self)
+        return [self._cards.widget]
+
+    def show(self) -> None:
+        super().show()
+        self._request.when_settled(lambda: VIEW_THREAD.call(self.finish))
+
+    def draw(self) -> None:
+        self._cards.draw([self._request])
+
+    def html(self) -> str:
+        opened, settled = self._request.opened, self._request.settled
+        return settled_html(opened, settled) if settled else request_html(opened)
+
+    def text(self) -> str:
+        return repr(self._request)

@@ -1,0 +1,81 @@
+"""The one thread on which views are drawn and clicks are handled.
+
+So a view needs no lock, and keeps moving while a cell computes. The thread runs no event loop.
+"""
+
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+
+from augury_nb.kernel.bridge import Bridge
+
+Job = Callable[[], object]
+
+FRAME_SECONDS = 1 / 20
+_DRAIN_SECONDS = 10
+
+
+class ViewThread:
+    def __init__(self) -> None:
+        self._wake = threading.Condition()
+        self._jobs: deque[Job] = deque()
+        self._frame: dict[Job, None] = {}
+        self._next_frame = 0.0
+        self._thread: threading.Thread | None = None
+
+    def call(self, job: Job) -> None:
+        """Run ``job`` soon, after those given before it."""
+        with self._wake:
+            self._jobs.append(job)
+            self._rouse()
+
+    def next_frame(self, job: Job) -> None:
+        """Run ``job`` once in the next frame, however often it is asked for until then."""
+        with self._wake:
+            if job not in self._frame:
+                self._frame[job] = None
+                self._rouse()
+
+    def drain(self) -> None:
+        """Return when all that was asked for has run. Never call it while holding a log's lock."""
+        if self._thread in (None, threading.current_thread()):
+            return
+        done = threading.Event()
+        with self._wake:
+            self._start_frame()
+            self.call(done.set)
+        done.wait(_DRAIN_SECONDS)
+
+    def _rouse(self) -> None:
+        if self._thread is None:
+            self._thread = threading.Thread(target=self._work, name="augury-views", daemon=True)
+            self._thread.start()
+        self._wake.notify()
+
+    def _start_frame(self) -> None:
+        self._jobs.extend(self._frame)
+        self._frame.clear()
+        self._next_frame = time.monotonic() + FRAME_SECONDS
+
+    def _take(self) -> Job:
+        with self._wake:
+            while not self._jobs:
+                wait = self._next_frame - time.monotonic() if self._frame else None
+                if wait is not None and wait <= 0:
+                    self._start_frame()
+                else:
+                    self._wake.wait(wait)
+            return self._jobs.popleft()
+
+    def _work(self) -> None:
+        while True:
+            try:
+                self._take()()
+            except Exception:
+                logging.getLogger("augury").exception("A view could not be updated.")
+
+
+VIEW_THREAD = ViewThread()
+BRIDGE = Bridge(VIEW_THREAD.call)
