@@ -51,7 +51,9 @@ class ShellSettings(_Block):
 class FileSettings(_Block):
     """The tools that read and write files."""
 
-    edit_enabled: bool = Field(default=True, description="Whether agents may change files.")
+    edit_enabled: bool = Field(
+        default=True, description="Whether agents have edit_file and append_file. write_file stays."
+    )
     allowed_roots: tuple[_Text, ...] = Field(
         default=(),
         description="The folders that agents may use. Default: AUGURY_FILE_ROOT, else the working folder.",
@@ -78,6 +80,11 @@ class WebSettings(_Block):
     )
     max_bytes: int = Field(default=65536, gt=0, description="How much of a page's text an agent is shown.")
     max_results: int = Field(default=5, gt=0, description="The most results that one search gives.")
+
+    @field_validator("search_provider", mode="before")
+    @classmethod
+    def _in_any_case(cls, provider: object) -> object:
+        return provider.lower() if isinstance(provider, str) else provider
 
     @field_validator("allow_domains", "deny_domains")
     @classmethod

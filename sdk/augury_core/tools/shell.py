@@ -1,0 +1,173 @@
+"""The tool run_command."""
+
+import asyncio
+import atexit
+import codecs
+import os
+import selectors
+import shlex
+import signal
+import subprocess
+import threading
+import time
+from concurrent.futures import Future
+from contextlib import suppress
+from pathlib import Path
+
+from augury_core import secrets
+from augury_core.errors import printable
+from augury_core.events import Concern
+from augury_core.tools import command_guard
+from augury_core.tools.arguments import tool
+from augury_core.tools.settings import ShellSettings
+from augury_core.tools.tool import Action, Refusal, Tool, ToolError
+
+_OPERATORS = {"|", "||", "&&", "&", ">", ">>", "<", "2>&1", "2>/dev/null"}
+_NO_SHELL = "\n[There is no shell, so operators were passed as arguments. For a pipe, use: sh -c '...']"
+_TICK = 0.05
+_running: set[subprocess.Popen[bytes]] = set()
+
+
+def shell_tool(settings: ShellSettings, folder: Path) -> Tool:
+    def run_command(command: str, timeout: float = settings.timeout_seconds) -> Action:
+        arguments = _split(command)
+        if timeout <= 0:
+            raise ToolError("timeout is in seconds, and must be more than 0.")
+        if refusal := command_guard.refusal(arguments, settings.allowed, settings.blocked):
+            raise Refusal(refusal)
+        # A command that was written for a shell is also judged by what it was meant to do.
+        for_shell = any(word in _OPERATORS or word.endswith(";") for word in arguments[:-1])
+        danger = command_guard.danger(arguments) or (command_guard.danger(command) if for_shell else None)
+        line = printable(" ".join(command.split()))
+        title = f"Run {line[:200]}{'…' * (len(line) > 200)}" + (f" ({danger})" if danger else "")
+
+        async def run() -> str:
+            result = await _run(
+                arguments, folder, min(timeout, settings.timeout_seconds), settings.max_output_chars
+            )
+            return result + _NO_SHELL * bool(_OPERATORS.intersection(arguments))
+
+        return Action(run, Concern("shell", bool(danger), title, command, "shell"))
+
+    return tool("run_command", "Run a program, with no shell.", run_command, command=str, timeout=float)
+
+
+def _split(command: str) -> list[str]:
+    if len(command) > command_guard.MAX_CHARS or "\0" in command:
+        raise ToolError(f"A command has at most {command_guard.MAX_CHARS:,} characters, and no NUL.")
+    try:
+        arguments = shlex.split(command)
+    except ValueError as error:
+        raise ToolError(f"The command cannot be split into arguments: {error}.") from None
+    if not arguments:
+        raise ToolError("The command is empty.")
+    return arguments
+
+
+async def _run(arguments: list[str], folder: Path, seconds: float, max_chars: int) -> str:
+    """A thread of its own watches each command, so that its time-out holds while the loop is busy."""
+    done: Future[str] = Future()
+    cancelled = threading.Event()
+
+    def work() -> None:
+        try:
+            done.set_result(_watch(_start(arguments, folder), seconds, _Output(max_chars), cancelled))
+        except Exception as error:
+            done.set_exception(error)
+
+    threading.Thread(target=work, name="augury-command", daemon=True).start()
+    result = asyncio.wrap_future(done)
+    try:
+        return await asyncio.shield(result)
+    except asyncio.CancelledError:
+        cancelled.set()
+        with suppress(Exception):
+            await asyncio.shield(result)
+        raise
+
+
+def _start(arguments: list[str], folder: Path) -> subprocess.Popen[bytes]:
+    if not folder.is_dir():
+        raise ToolError(f"Commands run in {folder}, which is not a folder (tools.shell.cwd).")
+    try:
+        return subprocess.Popen(
+            arguments,
+            cwd=folder,
+            env=secrets.environment_without_secrets() | {"PWD": str(folder)},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        )
+    except FileNotFoundError:
+        hint = " There is no shell: use sh -c '...' for that." * (arguments[0] == "cd" or "=" in arguments[0])
+        raise ToolError(f"The program {arguments[0][:80]!r} was not found.{hint}") from None
+    except (OSError, UnicodeEncodeError) as error:
+        raise ToolError(f"{arguments[0][:80]!r} cannot be started: {error}.") from None
+
+
+class _Output:
+    """Keeps the start and the end of a stream, in bounded memory."""
+
+    def __init__(self, max_chars: int) -> None:
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._max_chars = max_chars
+        self._head = self._tail = ""
+        self._total = 0
+
+    def add(self, data: bytes) -> None:
+        text = self._decoder.decode(data, final=not data)
+        self._total += len(text)
+        room = self._max_chars // 2 - len(self._head)
+        self._head += text[:room]
+        self._tail = (self._tail + text[room:])[self._max_chars // 2 - self._max_chars :]
+
+    def __str__(self) -> str:
+        cut = self._total - len(self._head) - len(self._tail)
+        return self._head + (f"\n[{cut:,} characters cut]\n" if cut else "") + self._tail
+
+
+def _watch(
+    process: subprocess.Popen[bytes], seconds: float, output: _Output, cancelled: threading.Event
+) -> str:
+    assert process.stdout is not None
+    pipe, deadline = process.stdout.fileno(), time.monotonic() + seconds
+    _running.add(process)
+    with process, selectors.DefaultSelector() as selector:
+        selector.register(pipe, selectors.EVENT_READ)
+
+        def read(wait: float) -> bool:
+            if not selector.get_map() or not selector.select(wait):
+                return False
+            output.add(data := os.read(pipe, 2**16))
+            if not data:
+                selector.unregister(pipe)
+            return bool(data)
+
+        try:
+            while process.poll() is None and not cancelled.is_set() and time.monotonic() < deadline:
+                if not read(_TICK) and not selector.get_map():
+                    with suppress(subprocess.TimeoutExpired):
+                        process.wait(_TICK)
+            code = process.poll()
+        finally:
+            _end_group(process)
+        # Bounded, because a child that left the group may hold the pipe open and write for ever.
+        for _ in range(32):
+            if not read(0):
+                break
+    if code is None:
+        raise ToolError(f"The command timed out after {seconds:g} seconds, and was ended.\n{output}".rstrip())
+    return f"exit code {code}\n{output}".rstrip()
+
+
+def _end_group(process: subprocess.Popen[bytes]) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
+    _running.discard(process)
+
+
+@atexit.register
+def _end_all() -> None:
+    for process in list(_running):
+        _end_group(process)

@@ -1,0 +1,73 @@
+"""The tool fetch_url."""
+
+import asyncio
+
+import httpx
+
+from augury_core.events import Concern
+from augury_core.tools.arguments import tool
+from augury_core.tools.settings import WebSettings
+from augury_core.tools.tool import Action, Tool, ToolError
+from augury_core.tools.web.guard import check_address, checked_url
+from augury_core.tools.web.network import MAX_BODY_BYTES, Network, Page, within
+from augury_core.tools.web.page_text import page_text
+
+MAX_REDIRECTS = 5
+
+
+def fetch_tool(settings: WebSettings, network: Network) -> Tool:
+    def fetch_url(url: str) -> Action:
+        checked = checked_url(url, settings)
+        return Action(
+            lambda: within(
+                settings.timeout_seconds, checked.netloc.decode(), _fetch(checked, settings, network)
+            ),
+            Concern("web", True, f"Fetch {str(checked)[:200]}", str(checked)),
+        )
+
+    return tool("fetch_url", "Get a web page's text.", fetch_url, url=str)
+
+
+async def _fetch(url: httpx.URL, settings: WebSettings, network: Network) -> str:
+    for redirects in range(MAX_REDIRECTS + 1):
+        page = await _get(url, settings, network)
+        if not page.response.has_redirect_location:
+            text = await asyncio.to_thread(_readable, page, settings.max_bytes)
+            if not page.response.is_success:
+                raise ToolError(f"{url} answered HTTP {page.response.status_code}. {text[:300]}".rstrip())
+            return (f"[redirected to {url}]\n" if redirects else "") + (text or "[empty page]")
+        url = checked_url(str(url.join(page.response.headers["location"])), settings)
+    raise ToolError(f"Gave up after {MAX_REDIRECTS} redirects.")
+
+
+async def _get(url: httpx.URL, settings: WebSettings, network: Network) -> Page:
+    """Connects to an address that was checked. A second look-up of the name could give another."""
+    host = url.raw_host.decode("ascii")
+    addresses = await network.resolve(host, url.port or (443 if url.scheme == "https" else 80))
+    for address in addresses:
+        check_address(host, address, settings)
+    failure: Exception = ToolError(f"{host} has no address.")
+    for address in addresses:
+        request = httpx.Request(
+            "GET",
+            url.copy_with(host=address),
+            headers={"Host": url.netloc.decode("ascii")},
+            extensions={
+                "sni_hostname": host,
+                "timeout": {"connect": settings.timeout_seconds / min(len(addresses), 3)},
+            },
+        )
+        try:
+            return await network.send(request, max(MAX_BODY_BYTES, settings.max_bytes), direct=True)
+        except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+            failure = error
+    raise failure
+
+
+def _readable(page: Page, max_bytes: int) -> str:
+    kind, text = page.response.headers.get("content-type", "").partition(";")[0].lower(), page.text
+    if "\0" in text[:8192] or kind == "application/pdf":
+        return f"[not text: {kind or 'binary data'}]"
+    data = (page_text(text) if "html" in kind else text).encode(errors="replace")
+    cut = page.cut or len(data) > max_bytes
+    return data[:max_bytes].decode(errors="ignore") + "\n[the rest is cut]" * cut

@@ -1,0 +1,153 @@
+"""The tools write_file, append_file and edit_file."""
+
+import asyncio
+import os
+import shutil
+import stat
+import threading
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from augury_core.errors import printable
+from augury_core.events import Concern
+from augury_core.tools import write_guard
+from augury_core.tools.arguments import tool
+from augury_core.tools.diff import unified_diff
+from augury_core.tools.reading import explained, open_regular
+from augury_core.tools.roots import Roots
+from augury_core.tools.tool import Action, Tool, ToolError
+
+MAX_EDITED_BYTES = 4 * 2**20
+# Agents run concurrently, and two edits of one file must both land.
+_one_write_at_a_time = threading.Lock()
+
+
+@dataclass(frozen=True)
+class _Old:
+    """What a file holds before a write."""
+
+    data: bytes = b""
+    """Empty for a file that is too large to hold."""
+    status: os.stat_result | None = None
+    crlf: bool = False
+
+    @property
+    def too_large(self) -> bool:
+        return self.status is not None and self.status.st_size > MAX_EDITED_BYTES
+
+    def encode(self, text: str) -> bytes:
+        """``text`` byte for byte, except that bare line feeds follow a file whose lines all end in CRLF."""
+        try:
+            return (text.replace("\n", "\r\n") if self.crlf and "\r" not in text else text).encode()
+        except UnicodeEncodeError:
+            raise ToolError("The text holds half of a surrogate pair, which UTF-8 cannot store.") from None
+
+
+def writing_tools(roots: Roots, *, editing: bool) -> list[Tool]:
+    def write_file(path: str, content: str) -> Action:
+        return _action(roots, path, "Write", lambda old: old.encode(content))
+
+    def append_file(path: str, content: str) -> Action:
+        return _action(roots, path, "Append to", lambda old: old.data + old.encode(content), appends=True)
+
+    def edit_file(path: str, old_string: str, new_string: str) -> Action:
+        return _action(roots, path, "Edit", lambda old: _edited(old, old_string, new_string))
+
+    tools = [
+        tool("write_file", "Create or replace a file.", write_file, path=str, content=str),
+        tool("append_file", "Append to a file.", append_file, path=str, content=str),
+        tool(
+            "edit_file", "Replace the one exact match.", edit_file, path=str, old_string=str, new_string=str
+        ),
+    ]
+    return tools if editing else tools[:1]
+
+
+def _action(
+    roots: Roots, path: str, verb: str, change: Callable[[_Old], bytes], *, appends: bool = False
+) -> Action:
+    target = roots.resolve(path)
+    if path.endswith("/"):
+        raise ToolError(f"{path} names a folder. Give a file's name; its folders are made as needed.")
+    shown = _read(target)
+    detail = unified_diff(str(target), shown.data, change(shown))
+    if shown.status and shown.too_large:
+        detail = (
+            f"The file's {shown.status.st_size:,} bytes are {'kept' if appends else 'replaced'}.\n{detail}"
+        )
+    if verb == "Write" and shown.status:
+        # The title is compared after a late approval, so a yes to a new file never replaces one.
+        verb = "Overwrite"
+    # A link's name counts too: what a link named conftest.py leads to is run just the same.
+    danger = write_guard.danger(target) or write_guard.danger(roots.as_named(path))
+    title = f"{verb} {printable(str(target))}" + (f" ({danger})" if danger else "")
+
+    def run() -> str:
+        with _one_write_at_a_time, explained(target):
+            roots.confirm(path, target)
+            old = _read(target)
+            size = _replace(target, old, change(old), after_old=appends and old.too_large)
+        return f"Wrote {target} ({size:,} bytes)."
+
+    return Action(lambda: asyncio.to_thread(run), Concern("file_write", bool(danger), title, detail, "diff"))
+
+
+def _read(target: Path) -> _Old:
+    if not os.path.lexists(target):
+        return _Old()
+    with explained(target), open_regular(target) as file:
+        status = os.fstat(file.fileno())
+        if not status.st_mode & 0o222 or not os.access(target, os.W_OK):
+            raise ToolError(f"{target} is read-only.")
+        too_large = status.st_size > MAX_EDITED_BYTES
+        data = file.read(2**16 if too_large else MAX_EDITED_BYTES)
+    return _Old(b"" if too_large else data, status, 0 < data.count(b"\r\n") == data.count(b"\n"))
+
+
+def _edited(old: _Old, old_string: str, new_string: str) -> bytes:
+    if old.status is None:
+        raise ToolError("That file does not exist. write_file makes one.")
+    if old.too_large:
+        raise ToolError(f"edit_file takes files of up to {MAX_EDITED_BYTES >> 20} MB.")
+    if not old_string:
+        raise ToolError("old_string is empty. Give the text to replace, or use append_file.")
+    if old.encode(old_string) not in old.data and b"\r\n" in old.data:
+        # read_file shows every line end as a line feed, also in a file that mixes them.
+        old = _Old(old.data, old.status, crlf=True)
+    wanted = old.encode(old_string)
+    at = old.data.find(wanted)
+    if at < 0:
+        raise ToolError(
+            "old_string was not found. Read the file, and copy the text exactly, spaces included."
+        )
+    if old.data.find(wanted, at + 1) >= 0:
+        matches = max(old.data.count(wanted), 2)
+        raise ToolError(f"old_string matches {matches} times. Add text around it, so that it matches once.")
+    return old.data[:at] + old.encode(new_string) + old.data[at + len(wanted) :]
+
+
+def _replace(target: Path, old: _Old, data: bytes, *, after_old: bool) -> int:
+    """A reader sees the old file or the new one, never a part. Returns the new size."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".augury-{uuid.uuid4().hex}")
+    mode = 0o600 if old.status else 0o666
+    try:
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            if after_old:
+                with open_regular(target) as source:
+                    shutil.copyfileobj(source, file)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+            size = file.tell()
+        if old.status:
+            with suppress(OSError, AttributeError):
+                os.chown(draft, old.status.st_uid, old.status.st_gid)
+            os.chmod(draft, stat.S_IMODE(old.status.st_mode))
+        os.replace(draft, target)
+    finally:
+        draft.unlink(missing_ok=True)
+    return size
