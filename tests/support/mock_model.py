@@ -43,6 +43,7 @@ from typing import Any
 
 KEY = "sk-mock-0123456789abcdef"
 _ids = count(1)
+_used_ports = set()
 
 
 @dataclass(frozen=True)
@@ -167,9 +168,15 @@ class MockModel:
         await asyncio.to_thread(self.wait_for, calls, timeout)
 
     async def _listen(self):
-        return await self._loop.create_server(
-            lambda: _Connection(self), "127.0.0.1", 0, backlog=1024, ssl=self._tls
-        )
+        # The client remembers what it has learnt of an address, so no two mocks get the same one.
+        while True:
+            server = await self._loop.create_server(
+                lambda: _Connection(self), "127.0.0.1", 0, backlog=1024, ssl=self._tls
+            )
+            if (port := server.sockets[0].getsockname()[1]) not in _used_ports:
+                _used_ports.add(port)
+                return server
+            server.close()
 
     async def _stop(self):
         self._server.close()

@@ -1,0 +1,143 @@
+"""One server: its address, its headers, and one request to it."""
+
+import asyncio
+import io
+import json
+import re
+from base64 import b64encode
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING
+from urllib.parse import unquote, urlsplit
+
+from augury_core import secrets
+from augury_core.errors import ValidationError
+from augury_core.models import connections
+from augury_core.models.failures import Broken, Unreachable, Unusable, from_response, garbled
+from augury_core.models.keys import Key
+from augury_core.models.stream import JSON, BodyParser
+
+if TYPE_CHECKING:
+    from aiohttp import ClientResponse
+
+_ERROR_BYTES = 2**16
+_HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
+_CREDENTIAL = re.compile("auth|key|token|secret|password|cookie|^sig$|^code$", re.IGNORECASE)
+
+
+class Endpoint:
+    """A base URL, with the key and the headers that go to it and nowhere else."""
+
+    def __init__(
+        self,
+        url: str,
+        key: Key | None = None,
+        headers: Mapping[str, str] | None = None,
+        *,
+        key_header: str = "authorization",
+    ) -> None:
+        parts = urlsplit(url)
+        self.host = parts.hostname or ""
+        self.address = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
+        """The URL as it may be shown: without a password or a query."""
+        self.key = key or Key()
+        self._query = parts.query
+        self._key_header = key_header
+        self._headers = dict(_header(name, value) for name, value in (headers or {}).items())
+        self._route: tuple[str | None] | None = None
+        if parts.username:
+            self._headers.setdefault(*_header("authorization", _basic(parts.netloc.rpartition("@")[0])))
+        for name, _, value in (pair.partition("=") for pair in parts.query.split("&")):
+            if _CREDENTIAL.search(name):
+                secrets.remember(value)
+
+    @asynccontextmanager
+    async def request(
+        self, path: str, body: bytes | None = None, content_type: str = "application/json"
+    ) -> AsyncIterator["ClientResponse"]:
+        """POST ``body``, or GET. Leaving early closes the connection, which tells the server to stop."""
+        import aiohttp
+
+        headers = {"content-type": content_type} if body else {}
+        if key := await self.key.read():
+            headers[self._key_header] = f"Bearer {key}" if self._key_header == "authorization" else key
+        url = self.address + path
+        if self._query:
+            url += ("&" if "?" in path else "?") + self._query
+        self._route = self._route or (connections.proxy_for(url),)
+        client = await connections.pool()
+        try:
+            async with client.request(
+                "POST" if body else "GET",
+                url,
+                # aiohttp warns about large bodies that it cannot send in pieces.
+                data=io.BytesIO(body) if body and len(body) > 2**20 else body,
+                headers=headers | self._headers,
+                proxy=self._route[0],
+                ssl=connections.ssl_context() if url.startswith("https") else True,
+                allow_redirects=False,
+            ) as response:
+                yield response
+        except aiohttp.ClientSSLError as error:
+            advice = "If your network has its own certificate authority, set SSL_CERT_FILE to its PEM file."
+            raise Unusable(f"No secure connection: {error.__cause__ or error}. {advice}") from None
+        except aiohttp.InvalidURL:
+            self._route = None
+            raise Unusable("This address, or that of the proxy, is not a valid URL.") from None
+        except aiohttp.ClientHttpProxyError as error:
+            self._route = None
+            raise Unreachable(f"the proxy answered {error.status}") from None
+        except aiohttp.ClientConnectorError as error:
+            # The user may now correct a proxy variable.
+            self._route = None
+            raise Unreachable(str(error)) from None
+        except (aiohttp.ClientError, OSError, asyncio.TimeoutError) as error:
+            # Some of these spell out the URL with its query, and the request's headers.
+            raise Broken(type(error).__name__) from None
+
+    async def get(self, path: str) -> JSON:
+        async with self.request(path) as response:
+            await raise_for_status(response)
+            return await document(response)
+
+
+async def raise_for_status(response: "ClientResponse") -> None:
+    if response.status >= 300:
+        raise from_response(response.status, response.headers, await start_of_body(response))
+
+
+async def start_of_body(response: "ClientResponse") -> bytes:
+    """As much as an error could need."""
+    body = b""
+    while len(body) < _ERROR_BYTES and (chunk := await response.content.readany()):
+        body += chunk
+    return body
+
+
+async def document(response: "ClientResponse") -> JSON:
+    parser = BodyParser()
+    found = [data async for chunk in response.content.iter_any() for data in parser.feed(chunk)]
+    found += parser.end()
+    if not found:
+        raise garbled("")
+    return found[0]
+
+
+def encode(body: JSON) -> bytes:
+    # Providers refuse half of a surrogate pair, even when it is escaped.
+    return json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode("utf-8", "replace")
+
+
+def _header(name: str, value: object) -> tuple[str, str]:
+    if not isinstance(name, str) or not _HEADER_NAME.fullmatch(name):
+        raise ValidationError("A name in headers= is not a header's name: use letters, digits and hyphens.")
+    text = str(value).strip()
+    if not isinstance(value, str | int | float) or not text.isprintable():
+        raise ValidationError(f"The header {name} must be one line of text.")
+    if _CREDENTIAL.search(name):
+        secrets.remember(text.rpartition(" ")[2])
+    return name.lower(), text
+
+
+def _basic(user_and_password: str) -> str:
+    return "Basic " + b64encode(unquote(user_and_password).encode()).decode()

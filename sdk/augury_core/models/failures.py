@@ -1,0 +1,178 @@
+"""What a server's refusal means: whether to try again, and which error the user sees."""
+
+import json
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from augury_core import secrets
+from augury_core.errors import (
+    AugmentCLIError,
+    AugmentError,
+    AuthenticationError,
+    ContextOverflowError,
+    NotFoundError,
+    RateLimitError,
+    ValidationError,
+    printable,
+)
+
+_SHOWN_CHARS = 600
+# An error inside a 200 response has no status of its own, only a name.
+_STATUS_BY_NAME = {
+    "invalid_request_error": 400,
+    "authentication_error": 401,
+    "invalid_api_key": 401,
+    "billing_error": 402,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "model_not_found": 404,
+    "request_too_large": 413,
+    "rate_limit_error": 429,
+    "rate_limit_exceeded": 429,
+    "insufficient_quota": 429,
+    "api_error": 500,
+    "server_error": 500,
+    "timeout_error": 504,
+    "overloaded_error": 529,
+}
+_OVERFLOW = (
+    r"context_length_exceeded|exceed_context_size|maximum context length|maximum model length"
+    r"|(prompt|input) is too long|exceeds? .{0,30}context (length|window|size|limit)"
+    r"|context (length|window|size) (is |has been |was )?exceeded|input token count.{0,30} exceeds"
+    r"|reduce the length of the messages"
+)
+_NO_IMAGES = (
+    r"(not|n't|no endpoints found that) support\w* .{0,20}(image|vision|multi-?modal)"
+    r"|(image(s|_url| inputs?)?|vision) (is|are) (only|not) supported|not a multi-?modal"
+    r"|unknown variant .image|content.{0,20} must be a string"
+)
+
+
+class Failure(Exception):
+    """One request went wrong. ``status`` is ``None`` where the server gave none."""
+
+    def __init__(
+        self, text: str, status: int | None = None, *, labels: str = "", retry_after: float | None = None
+    ) -> None:
+        self.text = printable(" ".join(secrets.mask(text)[:_SHOWN_CHARS].split()))
+        self.status = status
+        self.labels = labels
+        """The error's type, code and parameter."""
+        self.retry_after = retry_after
+        super().__init__(self.text)
+
+    def mentions(self, pattern: str) -> bool:
+        return re.search(pattern, f"{self.text} {self.labels}", re.IGNORECASE) is not None
+
+    @property
+    def overflow(self) -> bool:
+        # A limit on tokens a minute is worded much like an overflow.
+        return self.status == 413 or (self.status != 429 and self.mentions(_OVERFLOW))
+
+    @property
+    def transient(self) -> bool:
+        if self.overflow or self.mentions(f"insufficient_quota|{_NO_IMAGES}"):
+            return False
+        return self.status is not None and (self.status in (408, 429) or self.status >= 500)
+
+    def error(self, model: str, address: str, key_advice: str) -> AugmentError:
+        said = f"{address} answered {self.status or 'with an error'}: {self.text.rstrip('.')}."
+        if self.status in (401, 403):
+            return AuthenticationError(f"{model} refused access. {said} {key_advice}", self.status)
+        if self.overflow:
+            advice = "Shorten the input, or use a model with a larger context."
+            return ContextOverflowError(
+                f"Too much for {model} to read. {said} {advice}", status_code=self.status
+            )
+        if self.mentions(_NO_IMAGES):
+            advice = "Leave the images out, or use a model that can see."
+            return ValidationError(f"{model} takes no images. {said} {advice}", self.status)
+        if self.status == 429:
+            wait = f" It asks for a pause of {self.retry_after:.0f} seconds." if self.retry_after else ""
+            advice = "Lower the concurrency, raise timeout=, or check the account's quota."
+            return RateLimitError(f"{model} is rate-limited. {said}{wait} {advice}", self.retry_after)
+        if self.status == 404 or self.mentions("model_not_found|not a valid model"):
+            advice = "Check the name with `augury models`, and the base URL, which often ends in /v1."
+            return NotFoundError(f"{model} was not found. {said} {advice}", self.status)
+        advice = " Try again later." if self.transient else ""
+        return AugmentCLIError(f"{model} failed. {said}{advice}", status_code=self.status)
+
+
+class Broken(Failure):
+    """The connection or the stream ended before the reply did."""
+
+    @property
+    def transient(self) -> bool:
+        return True
+
+    def error(self, model: str, address: str, key_advice: str) -> AugmentError:
+        return AugmentCLIError(
+            f"{model} failed: the reply from {address} broke off ({self.text}). Try again."
+        )
+
+
+class Unreachable(Broken):
+    """No connection was made."""
+
+    def error(self, model: str, address: str, key_advice: str) -> AugmentError:
+        return AugmentCLIError(
+            f"{model} cannot be reached at {address} ({self.text}). "
+            "Check that the server runs, the base URL, and HTTPS_PROXY if you need a proxy."
+        )
+
+
+class Unusable(Failure):
+    """Asking again would not help. The text says why, and what would."""
+
+    def error(self, model: str, address: str, key_advice: str) -> AugmentError:
+        return AugmentCLIError(f"{model} failed at {address}. {self.text}", status_code=self.status)
+
+
+def garbled(what: str) -> Unusable:
+    return Unusable(f"This is not a model's reply: {secrets.mask(what)[:200]!r}. Check the base URL.")
+
+
+def from_response(status: int, headers: Mapping[str, str], body: bytes) -> Failure:
+    """The failure that a response with an error status stands for."""
+    if 300 <= status < 400:
+        # Following it would hand the key to whoever it names.
+        target = headers.get("Location", "").partition("?")[0]
+        return Unusable(f"It redirects to {target}. If you trust that address, make it the base URL.", status)
+    data: Any = body.decode("utf-8-sig", "replace")
+    with suppress(ValueError, RecursionError):
+        data = json.loads(data)
+    return from_body(data, status, _retry_after(headers))
+
+
+def from_body(data: Any, status: int | None = None, retry_after: float | None = None) -> Failure:
+    """The failure that an error object stands for, in any of the shapes that servers give it."""
+    if isinstance(data, list) and data:
+        data = data[0]
+    if isinstance(data, dict):
+        data = data.get("error") or data
+    if not isinstance(data, dict):
+        return Failure(str(data) or "no reason given", status, retry_after=retry_after)
+    text = str(data.get("message") or data.get("detail") or data)
+    if isinstance(metadata := data.get("metadata"), dict) and metadata.get("raw"):
+        text += f": {metadata['raw']}"
+    labels = [str(data[key])[:100] for key in ("code", "status", "type", "param") if data.get(key)]
+    for label in labels:
+        status = status or (
+            int(label) if re.fullmatch("[45][0-9][0-9]", label) else _STATUS_BY_NAME.get(label)
+        )
+    return Failure(text, status, labels=" ".join(labels), retry_after=retry_after)
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    for name, unit in (("Retry-After-Ms", 0.001), ("Retry-After", 1)):
+        if re.fullmatch(r"[0-9]{1,12}(\.[0-9]+)?", value := headers.get(name, "").strip()):
+            return float(value) * unit
+    from email.utils import mktime_tz, parsedate_tz
+
+    with suppress(ValueError, OverflowError):
+        if date := parsedate_tz(value):
+            return max(0, mktime_tz(date) - time.time())
+    return None

@@ -1,0 +1,157 @@
+"""What the two wire formats share: one exchange, from the request through its retries to the reply."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Set
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from augury_core.backend import Caller, Exchange, Reply
+from augury_core.errors import ValidationError
+from augury_core.loop import Deadline
+from augury_core.models import answers
+from augury_core.models.draft import Draft
+from augury_core.models.endpoint import Endpoint, encode, raise_for_status
+from augury_core.models.failures import Broken, Failure
+from augury_core.models.retries import pacer
+from augury_core.models.stream import JSON, BodyParser
+
+if TYPE_CHECKING:
+    from aiohttp import ClientResponse
+
+SCHEMA_REFUSAL = r"response.?format|output_(config|format)|schema|strict|structured|grammar|json mode"
+_refused: dict[tuple[str, str], set[str]] = {}
+"""The features that a model at an address has refused, for as long as the process lives."""
+
+
+class HTTPBackend(ABC):
+    """A model behind an HTTP API. A subclass spells the request and reads the reply."""
+
+    path: ClassVar[str]
+    draft: ClassVar[type[Draft]]
+    refusals: ClassVar[Mapping[str, str]]
+    """For each feature that a call can do without, what a server's refusal of it says."""
+    own_hosts: ClassVar[tuple[str, ...]]
+    """Servers known to show the model an enforced schema, and to let it call tools beside one."""
+
+    def __init__(
+        self, name: str, model: str, endpoint: Endpoint, params: Mapping[str, Any] | None = None
+    ) -> None:
+        self._name = name
+        self.model = model
+        self.endpoint = endpoint
+        self._params = dict(params or {})
+        self._refused = _refused.setdefault((endpoint.address, model), set())
+        self._pacer = pacer(endpoint.address)
+        try:
+            encode(self._params)
+        except (TypeError, ValueError) as error:
+            raise ValidationError(f"params= must be JSON data: {error}.") from None
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    async def complete(
+        self, exchange: Exchange, caller: Caller, params: Mapping[str, Any] | None = None
+    ) -> Reply:
+        """Call the model. ``params`` go into this one request, over the back end's own."""
+        deadline = Deadline(exchange.timeout, self.name)
+        params = {**self._params, **(params or {})}
+        account = self.model, self.endpoint.key.identity
+        try:
+            return await deadline.guard(
+                self._pacer.run(lambda: self._negotiate(exchange, caller, params), deadline, caller, account)
+            )
+        except Failure as failure:
+            raise failure.error(self.name, self.endpoint.address, self.endpoint.key.advice) from None
+
+    def forget(self, conversation: str) -> None:  # noqa: B027
+        """The server keeps nothing."""
+
+    def close(self) -> None:  # noqa: B027
+        """The connections belong to their loop, and other agents use them too."""
+
+    @abstractmethod
+    def request(self, exchange: Exchange, params: JSON, without: Set[str]) -> tuple[JSON, set[str]]:
+        """The body before ``params`` are merged in, and which of the features in ``refusals`` it uses."""
+
+    def may_enforce(self, exchange: Exchange, without: Set[str]) -> bool:
+        """Whether to send the answer's schema. Local servers enforce it so that no tool can be called."""
+        return "schema" not in without and (self._is_own_host or not exchange.tools)
+
+    def system(self, exchange: Exchange, *, enforced: bool) -> str:
+        """The system prompt. Many servers ignore a schema, or enforce it without showing it to the model."""
+        if exchange.answer is None or (enforced and self._is_own_host):
+            return exchange.system
+        return f"{exchange.system}\n\n{answers.instruction(exchange.answer)}".lstrip()
+
+    @property
+    def _is_own_host(self) -> bool:
+        return f".{self.endpoint.host}".endswith(self.own_hosts)
+
+    async def _negotiate(self, exchange: Exchange, caller: Caller, params: JSON) -> Reply:
+        """Send the request, and again without each feature that the server refuses."""
+        without = set(self._refused)
+        while True:
+            body, used = self.request(exchange, params, without)
+            try:
+                reply = await self._send(_merged(body, params), exchange, caller)
+            except Failure as failure:
+                refused = [
+                    name for name, said in self.refusals.items() if name in used and failure.mentions(said)
+                ]
+                if not refused or failure.overflow or failure.status not in (400, 404, 422, 500, 501):
+                    raise
+                without.add(refused[0])
+            else:
+                # Stale reasoning is a fault of one history, and says nothing about the server.
+                self._refused |= without - {"thinking"}
+                return reply
+
+    async def _send(self, body: JSON, exchange: Exchange, caller: Caller) -> Reply:
+        draft, parser = self.draft(caller if exchange.stream else None), BodyParser()
+        try:
+            try:
+                async with self.endpoint.request(self.path, encode(body)) as response:
+                    await raise_for_status(response)
+                    await _receive(response, parser, draft)
+            except Broken:
+                if not draft.finished:
+                    raise
+            if not (draft.finished or draft.closed or parser.done):
+                raise Broken("the stream stopped early")
+            return draft.reply(exchange.tools)
+        except Failure:
+            if draft.shown:
+                caller.restart()
+            raise
+
+
+async def _receive(response: "ClientResponse", parser: BodyParser, draft: Draft) -> None:
+    while chunk := await response.content.readany():
+        for data in parser.feed(chunk):
+            draft.read(data)
+        if parser.done or draft.closed:
+            # Only a connection that was read to its end is used again, but some servers never end it.
+            if not response.content.is_eof():
+                with suppress(asyncio.TimeoutError):
+                    await asyncio.wait_for(response.content.wait_eof(), 0.25)
+            return
+    for data in parser.end():
+        draft.read(data)
+
+
+def _merged(body: JSON, params: Mapping[str, Any]) -> JSON:
+    """``params`` over ``body``. ``None`` takes a field out, and a provider's own tools join the agent's."""
+    merged = dict(body)
+    for name, value in params.items():
+        if value is None:
+            merged.pop(name, None)
+        elif isinstance(value, dict) and isinstance(body.get(name), dict):
+            merged[name] = body[name] | value
+        elif name == "tools" and isinstance(value, list):
+            merged[name] = body.get(name, []) + value
+        else:
+            merged[name] = value
+    return merged

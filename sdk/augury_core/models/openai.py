@@ -1,0 +1,98 @@
+"""Requests in OpenAI's Chat Completions format, which most servers speak."""
+
+import json
+from collections.abc import Set
+from typing import ClassVar
+
+from augury_core.backend import Answer, Entry, Exchange, Prompt, Reply, ToolResult, ToolSpec
+from augury_core.events import ToolCall
+from augury_core.models.answers import Dialect, strict_schema
+from augury_core.models.history import identifier, well_formed
+from augury_core.models.http_backend import SCHEMA_REFUSAL, HTTPBackend
+from augury_core.models.openai_reply import OpenAIDraft
+from augury_core.models.stream import JSON
+
+_BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minItems", "maxItems")
+_STRICT = Dialect(frozenset(_BOUNDS), optional_fields=False, recursion=True)
+
+
+class OpenAIBackend(HTTPBackend):
+    """A model on an OpenAI-compatible server.
+
+    >>> backend = OpenAIBackend("local", "smol", Endpoint("http://127.0.0.1:8080/v1", Key("secret")))
+    >>> await backend.complete(exchange, caller, params={"temperature": 0})
+
+    For an exchange with no ``answer``, the model reads the system prompt and the history and nothing else.
+    """
+
+    path = "/chat/completions"
+    draft = OpenAIDraft
+    own_hosts = (".api.openai.com", ".openai.azure.com")
+    refusals: ClassVar = {
+        "usage": "stream_options|include_usage",
+        "reasoning": "reasoning(_content|_details)?.{0,80}(unsupported|not (permitted|allowed|supported))",
+        "schema": SCHEMA_REFUSAL,
+        "stream": r"\bstream(ing)?\b",
+    }
+
+    def request(self, exchange: Exchange, params: JSON, without: Set[str]) -> tuple[JSON, set[str]]:
+        body: JSON = {"model": self.model}
+        used = set()
+        enforce = self.may_enforce(exchange, without) and "response_format" not in params
+        if enforce and exchange.answer and exchange.answer.object_schema:
+            body["response_format"] = _response_format(exchange.answer)
+            used.add("schema")
+        system = self.system(exchange, enforced="schema" in used)
+        body["messages"] = [{"role": "system", "content": system}] if system else []
+        for entry in well_formed(exchange.history):
+            message = _message(entry)
+            if isinstance(entry, Reply) and "openai" in entry.extra and "reasoning" not in without:
+                message |= entry.extra["openai"]
+                used.add("reasoning")
+            body["messages"].append(message)
+        if exchange.tools:
+            body["tools"] = [_tool(tool) for tool in exchange.tools]
+        if params.get("stream", exchange.stream and "stream" not in without):
+            body["stream"] = True
+            used |= {"stream"} - without
+            if "usage" not in without:
+                body["stream_options"] = {"include_usage": True}
+                used.add("usage")
+        return body, used
+
+
+def _response_format(answer: Answer) -> JSON:
+    strict = strict_schema(answer, _STRICT)
+    schema = {"name": "answer", "strict": strict is not None, "schema": strict or answer.object_schema}
+    return {"type": "json_schema", "json_schema": schema}
+
+
+def _tool(tool: ToolSpec) -> JSON:
+    function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+    return {"type": "function", "function": function}
+
+
+def _message(entry: Entry) -> JSON:
+    match entry:
+        case Prompt(text, ()):
+            return {"role": "user", "content": text}
+        case Prompt(text, images):
+            urls = (f"data:{image.media_type};base64,{image.base64}" for image in images)
+            pictures = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
+            return {"role": "user", "content": [{"type": "text", "text": text}, *pictures]}
+        case ToolResult():
+            return {"role": "tool", "tool_call_id": entry.call_id, "content": entry.text or "(no output)"}
+        case Reply(tool_calls=()):
+            return {"role": "assistant", "content": entry.text}
+        case _:
+            calls = [_call(call) for call in entry.tool_calls]
+            return {"role": "assistant", "content": entry.text or None, "tool_calls": calls}
+
+
+def _call(call: ToolCall) -> JSON:
+    function = {"name": identifier(call.name), "arguments": json.dumps(call.arguments, ensure_ascii=False)}
+    return call.extra | {
+        "id": call.id,
+        "type": "function",
+        "function": call.extra.get("function", {}) | function,
+    }

@@ -1,0 +1,150 @@
+"""Replies in the Chat Completions format, with the liberties that compatible servers take."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from augury_core.backend import Caller, Reply, ToolSpec
+from augury_core.events import Usage
+from augury_core.models.draft import Draft
+from augury_core.models.failures import Broken, Unusable, from_body, garbled
+from augury_core.models.stream import JSON, count, member
+from augury_core.models.tool_calls import PartialCall, finish_calls, joined
+
+
+class OpenAIDraft(Draft):
+    def __init__(self, caller: Caller | None) -> None:
+        super().__init__(caller)
+        self._calls: list[PartialCall] = []
+        self._by_index: dict[int | None, PartialCall] = {}
+        self._by_id: dict[tuple[int | None, str], PartialCall] = {}
+        self._usage = Usage()
+        self._reason = ""
+        self._refusal: list[str] = []
+        self._reasoning_field = ""
+        self._reasoning_details: list[Any] = []
+        self._first: JSON | None = None
+        self._has_choice = False
+
+    def read(self, data: JSON) -> None:
+        self._first = self._first or data
+        if usage := data.get("usage"):
+            self._read_usage(usage)
+        for choice in member(data, "choices", list):
+            whole = member(choice, "message", dict)
+            if choice.get("index"):
+                continue
+            if choice.get("error"):
+                raise from_body(choice)
+            delta = member(choice, "delta", dict)
+            # A stream may close with a copy of all that it has already sent.
+            if "delta" in choice or (whole and not self._has_choice):
+                self._read_message(delta or ({} if self._has_choice else whole), whole=not delta)
+                self._has_choice = True
+            self._reason = member(choice, "finish_reason", str) or self._reason
+            if self._reason == "error":
+                raise Broken("the server ended it with an error")
+            self.finished |= bool(self._reason or (whole and "delta" not in choice))
+
+    def reply(self, tools: Sequence[ToolSpec]) -> Reply:
+        if self._refusal or self._reason == "content_filter":
+            reason = joined(self._refusal) or "the provider's content filter stopped the reply"
+            raise Unusable(f"The model declined to answer: {reason}")
+        if not self._has_choice:
+            raise garbled(str(self._first or ""))
+        text, thought = self.text_and_thought()
+        calls = finish_calls(self._calls, tools)
+        # Reasoning models refuse to go on from a tool call unless they get their reasoning back.
+        returned: JSON = {}
+        if calls and self._reasoning_details:
+            returned["reasoning_details"] = self._reasoning_details
+        elif calls and self._reasoning_field == "reasoning_content":
+            returned["reasoning_content"] = thought
+        truncated = self._reason in ("length", "max_tokens", "model_length")
+        return Reply(text, thought, calls, self._usage, truncated, {"openai": returned} if returned else {})
+
+    def _read_usage(self, usage: Any) -> None:
+        read = count(usage, "prompt_tokens")
+        if read is not None or count(usage, "completion_tokens") is not None:
+            cached = count(usage.get("prompt_tokens_details"), "cached_tokens")
+            cached = count(usage, "prompt_cache_hit_tokens") if cached is None else cached
+            self._usage = Usage(read, cached, count(usage, "completion_tokens"))
+
+    def _read_message(self, message: JSON, *, whole: bool) -> None:
+        for field in ("reasoning_content", "reasoning"):
+            if isinstance(thought := message.get(field), str) and thought:
+                self._reasoning_field = field
+                self.add_thought(thought)
+                break
+        if isinstance(parts := message.get("content"), list):
+            for part in parts:
+                for inner in member(part, "thinking", list):
+                    self.add_thought(member(inner, "text", str))
+                self.add_text(member(part, "text", str))
+        else:
+            self.add_text(member(message, "content", str))
+        if refusal := member(message, "refusal", str):
+            self._refusal.append(self.charge(refusal))
+        for detail in member(message, "reasoning_details", list):
+            self._read_detail(detail)
+        for piece in member(message, "tool_calls", list):
+            self._read_call(piece, whole=whole)
+
+    def _read_detail(self, detail: Any) -> None:
+        """A stream cuts a block of reasoning into pieces, and its signature holds only for the whole."""
+        kind = member(detail, "type", str)
+        self.charge(json.dumps(list(detail.values())))
+        field = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(kind)
+        last = self._reasoning_details[-1] if self._reasoning_details else {}
+        if field and (last.get("type"), last.get("index")) == (kind, detail.get("index")):
+            text = member(last, field, str) + member(detail, field, str)
+            last |= {name: value for name, value in detail.items() if value} | {field: text}
+        else:
+            self._reasoning_details.append(detail)
+
+    def _read_call(self, piece: Any, *, whole: bool) -> None:
+        function = member(piece, "function", dict)
+        id, name = str(piece.get("id") or ""), member(function, "name", str)
+        arguments = function.get("arguments")
+        if not isinstance(arguments, str):
+            arguments = "" if arguments is None else json.dumps(arguments)
+        index = count(piece, "index")
+        call = self._by_id.get((index, id)) or self._by_index.get(index)
+        if whole or call is None or _starts_another(call, id, name, arguments):
+            call = PartialCall(self.charge(id))
+            self._calls.append(call)
+            self.charge("{}")
+        call.id, call.name = call.id or id, call.name or self.charge(name)
+        self._by_index[index] = self._by_index[None] = call
+        if id:
+            self._by_id[index, id] = self._by_id[None, id] = call
+        if arguments.strip() and call.pieces == ["{}"]:
+            call.pieces.clear()
+        if arguments:
+            call.pieces.append(self.charge(arguments))
+        extra = _others(piece, "index", "id", "type", "function")
+        if inner := _others(function, "name", "arguments"):
+            extra["function"] = inner
+        if extra:
+            self.charge(json.dumps(extra))
+            call.extra |= extra
+
+
+def _starts_another(call: PartialCall, id: str, name: str, arguments: str) -> bool:
+    """Whether a piece that lands on ``call`` by its index, or its lack of one, is really the next call."""
+    if not name or not call.name:
+        return False
+    if name != call.name or (id and call.id and id != call.id):
+        return True
+    # The same name again: some servers repeat it on every piece, and some call one tool twice.
+    opens = arguments.lstrip().startswith("{") or not (arguments or id)
+    if not opens or not call.pieces or not call.pieces[-1].rstrip().endswith("}"):
+        return False
+    try:
+        return isinstance(json.loads("".join(call.pieces), strict=False), dict)
+    except (ValueError, RecursionError):
+        return False
+
+
+def _others(data: JSON, *known: str) -> JSON:
+    return {name: value for name, value in data.items() if name not in known and value is not None}
