@@ -1,0 +1,87 @@
+"""Turns the text after ``-t`` into a type. It builds the type from names, and runs no code of the text."""
+
+import ast
+import builtins
+import importlib
+import inspect
+import typing
+from collections import ChainMap
+from collections.abc import Mapping
+from typing import Any
+
+from augury_core.errors import ValidationError
+from augury_nb.magics.template import unknown_name
+
+WITHOUT_IMPORT = {
+    **dict.fromkeys(["Any", "Literal", "Optional", "Union", "List", "Dict", "Set", "Tuple"], "typing"),
+    **dict.fromkeys(["date", "datetime", "time", "timedelta"], "datetime"),
+    "Decimal": "decimal",
+    "DataFrame": "pandas",
+}
+_BUILT_IN = {name: value for name, value in vars(builtins).items() if inspect.isclass(value)}
+_FORM = "Write a type such as int, list[Incident] or Literal['yes', 'no'], or put the type in a variable."
+
+
+def resolve_type(text: str, variables: Mapping[str, Any]) -> Any:
+    """The type that ``text`` spells, such as ``list[Incident] | None``."""
+    try:
+        return _type(ast.parse(text.strip(), mode="eval").body, variables)
+    except ValidationError:
+        raise
+    except (SyntaxError, ValueError, TypeError, AttributeError, RecursionError, MemoryError) as error:
+        reason = "" if isinstance(error, SyntaxError) else f" ({error})"
+        raise ValidationError(f"-t {text[:200]} is not a type{reason}. {_FORM}") from None
+
+
+def is_type(value: Any) -> bool:
+    """Whether ``value`` is a class, or something that ``typing`` made."""
+    typing_made = type(value).__module__ in ("typing", "typing_extensions")
+    return inspect.isclass(value) or typing_made or typing.get_origin(value) is not None
+
+
+def _type(node: ast.expr, variables: Mapping[str, Any]) -> Any:
+    match node:
+        case ast.Constant(value=None):
+            return type(None)
+        case ast.BinOp(op=ast.BitOr()):
+            return _type(node.left, variables) | _type(node.right, variables)
+        case ast.Subscript():
+            generic = _type(node.value, variables)
+            items = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+            if generic is typing.Literal:
+                return generic[tuple(value for item in items for value in _literals(item, variables))]
+            given = [... if ast.unparse(item) == "..." else _type(item, variables) for item in items]
+            return generic[tuple(given) if len(given) > 1 else given[0]]
+    value = _named(node, variables)
+    if is_type(value):
+        return value
+    if isinstance(node, ast.Name) and node.id in WITHOUT_IMPORT:
+        return _named(node, {})  # After `import datetime`, that name still means the class here.
+    raise TypeError(f"{ast.unparse(node)} is a value of type {type(value).__name__}")
+
+
+def _literals(node: ast.expr, variables: Mapping[str, Any]) -> list[Any]:
+    if isinstance(node, ast.Constant | ast.UnaryOp):
+        return [ast.literal_eval(node)]
+    if isinstance(node, ast.Name) and node.id not in variables:
+        raise TypeError(f"the choices of a Literal need quotes, as in '{node.id}'")
+    value = _named(node, variables)
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _named(node: ast.expr, variables: Mapping[str, Any]) -> Any:
+    match node:
+        case ast.Name(id=name) if name in variables:
+            return variables[name]
+        case ast.Name(id=name) if name in _BUILT_IN:
+            return _BUILT_IN[name]
+        case ast.Name(id=name) if name in WITHOUT_IMPORT:
+            return getattr(importlib.import_module(WITHOUT_IMPORT[name]), name)
+        case ast.Name(id=name):
+            types = {known: value for known, value in variables.items() if is_type(value)}
+            raise ValidationError(unknown_name("type", name, ChainMap(types, _BUILT_IN, WITHOUT_IMPORT)))
+        case ast.Attribute():
+            owner = _named(node.value, variables)
+            if inspect.ismodule(owner) or inspect.isclass(owner):
+                return getattr(owner, node.attr)
+    raise TypeError("only names, [...] and | are read, and nothing is called")

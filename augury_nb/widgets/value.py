@@ -1,0 +1,128 @@
+"""A typed value as HTML: records as tables, and text as Markdown."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from enum import Enum
+from itertools import islice
+from typing import Any
+
+from IPython.core.getipython import get_ipython
+from pydantic import BaseModel
+
+from augury_core.errors import printable
+from augury_nb.kernel.describe import is_a
+from augury_nb.widgets import markup, theme
+
+MAX_ROWS = 50
+MAX_NESTED_ROWS = 10
+MAX_DEPTH = 3
+
+
+def value_html(value: Any) -> str:
+    """Safe for any value, and of bounded size."""
+    if isinstance(value, str) and not isinstance(value, Enum):
+        body = markup.markdown(value) if value.strip() else markup.muted("empty text")
+    elif is_a(value, "pandas", "DataFrame"):
+        body = _rows(value.head(MAX_ROWS).to_dict("records"), 0) + _more(len(value), MAX_ROWS)
+    elif value and (_fields(value) is not None or isinstance(value, list | tuple | set | frozenset)):
+        body = _part(value, 0)
+    else:
+        body = f"<code>{markup.text(value_text(value))}</code>"
+    return f'<div class="aug-value">{body}</div>'
+
+
+def value_text(value: Any) -> str:
+    """Text of several lines as it reads, and anything else as IPython would print it."""
+    if isinstance(value, str) and "\n" in value:
+        return printable(value)
+    shell: Any = get_ipython()
+    return printable(shell.display_formatter.formatters["text/plain"](value))
+
+
+def show_result_well(value: Any) -> None:
+    """Have this one object look like ``value_html`` when IPython displays it as the cell's result."""
+    if isinstance(value, int | float):
+        return
+    shell: Any = get_ipython()
+    # The style sheet comes with the run's view, just above.
+    html = f'<div class="{theme.ROOT_CLASSES}">{value_html(value)}</div>'
+    bundle = {"text/plain": value_text(value), "text/html": html}
+    _for_this_cell(shell.display_formatter.mimebundle_formatter, value, bundle)
+
+
+def hide_result(value: Any) -> None:
+    """Have this one object be the cell's result, ``_``, without being displayed again."""
+    shell: Any = get_ipython()
+    _for_this_cell(shell.display_formatter.ipython_display_formatter, value, None)
+
+
+def _for_this_cell(formatter: Any, value: Any, output: object) -> None:
+    shell: Any = get_ipython()
+
+    def forget(result: object) -> None:
+        formatter.singleton_printers.pop(id(value), None)
+        shell.events.unregister("post_run_cell", forget)
+
+    formatter.singleton_printers[id(value)] = lambda _: output
+    shell.events.register("post_run_cell", forget)
+
+
+def _fields(value: Any) -> Mapping[Any, Any] | None:
+    if isinstance(value, Mapping):
+        return value
+    if isinstance(value, BaseModel):
+        return dict(value)
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return dict(zip(value._fields, value, strict=True))
+    return None
+
+
+def _part(value: Any, depth: int) -> str:
+    limit = MAX_NESTED_ROWS if depth else MAX_ROWS
+    fields = _fields(value)
+    if isinstance(value, Enum):
+        return markup.text(value.value if isinstance(value.value, str) else value.name)
+    if fields is None and not isinstance(value, list | tuple | set | frozenset):
+        return markup.muted("None") if value is None else markup.text(markup.clipped(str(value), 2000))
+    if depth >= MAX_DEPTH or not (value if fields is None else fields):
+        return markup.muted(markup.line(repr(value)))
+    if fields is not None:
+        rows = (
+            f"<tr><th>{markup.text(name)}</th><td>{_part(item, depth + 1)}</td></tr>"
+            for name, item in islice(fields.items(), MAX_ROWS)
+        )
+        return f"<table>{''.join(rows)}</table>{_more(len(fields), MAX_ROWS)}"
+    items = list(islice(value, limit))
+    records = [record for item in items if (record := _fields(item)) is not None]
+    if len(records) == len(items):
+        return _rows(records, depth) + _more(len(value), limit)
+    parts = [_part(item, depth + 1) for item in items]
+    if all(len(part) <= 30 and "," not in part for part in parts):
+        return ", ".join(parts) + _more(len(value), limit)
+    return f"<ul>{''.join(f'<li>{part}</li>' for part in parts)}</ul>{_more(len(value), limit)}"
+
+
+def _rows(records: Sequence[Mapping[Any, Any]], depth: int) -> str:
+    names = list(dict.fromkeys(name for record in records for name in record))
+    align = {
+        name: ' class="aug-number"' if _is_numeric([record.get(name) for record in records]) else ""
+        for name in names[:MAX_ROWS]
+    }
+    head = "".join(f"<th{align[name]}>{markup.text(name)}</th>" for name in align)
+    body = "".join(
+        "<tr>" + "".join(f"<td{align[n]}>{_part(record.get(n, ''), depth + 1)}</td>" for n in align) + "</tr>"
+        for record in records
+    )
+    return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>" + _more(
+        len(names), MAX_ROWS, " columns"
+    )
+
+
+def _is_numeric(column: Sequence[Any]) -> bool:
+    return {type(cell) for cell in column} - {type(None)} in ({int}, {float}, {int, float})
+
+
+def _more(total: int, shown: int, what: str = "") -> str:
+    return f"<div>{markup.muted(f'… and {total - shown:,} more{what}')}</div>" if total > shown else ""
