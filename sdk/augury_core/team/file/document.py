@@ -39,12 +39,24 @@ def read_yaml(text: str, lines: dict[Place, int]) -> Any:
         _measure(text)
         root = yaml.compose(text, _Loader)
     except yaml.MarkedYAMLError as error:
-        # The error's own text quotes the line, which may hold a secret.
-        cause = str(error.problem)
-        mark = error.context_mark if "end of stream" in cause or "':'" in cause else error.problem_mark
-        advice = next((a for sign, a in _ADVICE.items() if sign in cause), "Check the indentation and quotes")
-        raise Problem((), f"This is not valid YAML ({cause}). {advice}", mark and mark.line + 1) from None
+        raise _syntax_problem(error, text) from None
     return None if root is None else _data(root, (), lines)
+
+
+def _syntax_problem(error: yaml.MarkedYAMLError, text: str) -> Problem:
+    # The error's own text quotes the line, which may hold a secret.
+    cause = str(error.problem)
+    mark = error.context_mark if "end of stream" in cause or "':'" in cause else error.problem_mark
+    line = mark.line + 1 if mark else None
+    if "nesting depth" in cause:  # libyaml reads ahead, and some builds of it stop before `_measure` can.
+        return Problem((), TEAM_FILE_DEPTH.refusal("The file"), line)
+    advice = next((a for sign, a in _ADVICE.items() if sign in cause), "Check the indentation and quotes")
+    if text.lstrip().startswith("```"):
+        advice = "Remove the ``` lines around it"
+    elif pasted := re.search(r"(?m)^[ \w-]*:?\u00a0", text):
+        line = text.count("\n", 0, pasted.start()) + 1
+        advice = "This line has a no-break space (U+00A0), as text from a web page does. Type a plain space"
+    return Problem((), f"This is not valid YAML ({cause}). {advice}", line)
 
 
 def _measure(text: str) -> None:

@@ -10,7 +10,7 @@ from pydantic_core import core_schema
 from augury_core.team.file.config import TeamConfig
 from augury_core.team.file.section import Place
 
-_VARIABLE = {"type": "string", "pattern": r"\$\{[A-Za-z_][A-Za-z0-9_]*\}"}
+_VARIABLE = r"\$\{\w+\}"
 _OFF = {"enum": [False, "off", "no", "none", "false"]}
 
 
@@ -21,21 +21,16 @@ class _AsTyped(GenerateJsonSchema):
         return {"type": ["string", "number", "boolean"]}
 
     def int_schema(self, schema: core_schema.IntSchema) -> JsonSchemaValue:
-        return {
-            "anyOf": [super().int_schema(schema), {"type": "string", "pattern": r"^-?[\d_]+$"}, _VARIABLE]
-        }
+        return super().int_schema(schema) | _or_text("integer", r"-?[\d_]+")
 
     def float_schema(self, schema: core_schema.FloatSchema) -> JsonSchemaValue:
-        return {
-            "anyOf": [super().float_schema(schema), {"type": "string", "pattern": r"^[\d_.]+$"}, _VARIABLE]
-        }
+        return super().float_schema(schema) | _or_text("number", r"[\d_.]+")
 
     def bool_schema(self, schema: core_schema.BoolSchema) -> JsonSchemaValue:
-        return {"anyOf": [{"type": "boolean"}, {"enum": ["on", "off", "yes", "no"]}, _VARIABLE]}
+        return _or_text("boolean", "on|off|yes|no")
 
     def literal_schema(self, schema: core_schema.LiteralSchema) -> JsonSchemaValue:
-        words = schema["expected"]
-        return {"anyOf": [{"enum": [*words, False] if "off" in words else words}, _VARIABLE]}
+        return {"anyOf": [{"enum": schema["expected"]}, {"type": "string", "pattern": _VARIABLE}]}
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
@@ -46,9 +41,17 @@ class _AsTyped(GenerateJsonSchema):
         if (ignored := getattr(schema["cls"], "ignored", "(?!)")) != "(?!)":
             section["patternProperties"] = {f"^({ignored})$": {"description": "Accepted and ignored."}}
         for name, key in section["properties"].items():
-            if name not in section.get("required", ()):
+            if name in section.get("required", ()):
+                continue
+            if "type" in key:
+                key["type"] = [*([key["type"]] if isinstance(key["type"], str) else key["type"]), "null"]
+            else:
                 _allow(key, {"type": "null"})
         return section
+
+
+def _or_text(kind: str, pattern: str) -> JsonSchemaValue:
+    return {"type": [kind, "string"], "pattern": f"^({pattern})$|{_VARIABLE}"}
 
 
 def _allow(key: dict[str, Any], spelling: dict[str, Any]) -> None:

@@ -45,7 +45,7 @@ def is_off(value: object) -> bool:
 
 def identity(name: str) -> str:
     """What two names share if a reader would take them for the same one."""
-    return unicodedata.normalize("NFC", name).casefold()
+    return unicodedata.normalize("NFKC", name).casefold()
 
 
 def looks_secret(text: str) -> bool:
