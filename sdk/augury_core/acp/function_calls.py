@@ -7,9 +7,9 @@ from uuid import uuid4
 from augury_core.events import ToolCall
 
 OPEN, CLOSE = "<function-call>", "</function-call>"
-_RESULT_OPEN, _RESULT_CLOSE = "<augment-agent-result>", "</augment-agent-result>"
+RESULT_OPEN, RESULT_CLOSE = "<augment-agent-result>", "</augment-agent-result>"
 # A tag that neither holds JSON nor is closed is only the agent talking about the tag.
-_OPENING = re.compile(rf"{_RESULT_OPEN}|{OPEN}(?:\s*(?:```(?:json)?\s*)?(?=\{{)|(?=[^<]*{CLOSE}))")
+_OPENING = re.compile(rf"{RESULT_OPEN}|{OPEN}(?:\s*(?:```(?:json)?\s*)?(?=\{{)|(?=[^<]*{CLOSE}))")
 _CLOSING = re.compile(rf"\s*(?:```\s*)?(?:{CLOSE}|(?={OPEN})|\Z)")
 _NAME = re.compile(r"""["']name["']\s*:\s*["']([\w.-]{1,128})["']""")
 _DECODER = json.JSONDecoder(strict=False)
@@ -23,9 +23,9 @@ def split_calls(reply: str) -> tuple[str, tuple[ToolCall, ...]]:
     text: list[str] = []
     calls: list[ToolCall] = []
     kept = position = unreadable = 0
-    result_end = reply.rfind(_RESULT_CLOSE)
+    result_end = reply.rfind(RESULT_CLOSE)
     while opening := _OPENING.search(reply, position):
-        if opening[0] == _RESULT_OPEN:
+        if opening[0] == RESULT_OPEN:
             position = max(opening.end(), result_end)  # A value may quote a call.
             continue
         text.append(reply[kept : opening.start()])

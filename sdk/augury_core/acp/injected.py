@@ -2,16 +2,13 @@
 
 import asyncio
 import concurrent.futures
-import contextvars
 import threading
 import warnings
-from collections.abc import AsyncIterator
-from concurrent.futures import Future
-from contextlib import asynccontextmanager
 
 from augury_core import limits
 from augury_core.acp.client import ACPClient
 from augury_core.acp.text_protocol import Seen, next_message, read_reply
+from augury_core.acp.threads import Line, in_thread
 from augury_core.backend import Caller, Exchange, Reply
 from augury_core.errors import AugmentCLIError, AugmentError, ModelTimeoutError, ValidationError
 from augury_core.loop import Deadline
@@ -28,23 +25,26 @@ class InjectedBackend:
         self._seen: Seen | None = None
         self._in_use = threading.Lock()
         """Held until the client returns, which may be long after its exchange was given up."""
-        self._line = threading.Lock()
-        self._last_in_line: Future[None] = Future()
-        self._last_in_line.set_result(None)
+        self._line = Line()
 
     @property
     def name(self) -> str:
         return type(self._client).__name__
 
     async def complete(self, exchange: Exchange, caller: Caller) -> Reply:
-        async with self._turn():
-            outcome: Future[Reply] = Future()
-            arguments = (self._work, exchange, outcome)
-            threading.Thread(target=contextvars.copy_context().run, args=arguments, daemon=True).start()
+        given_up = threading.Event()
+
+        def work() -> Reply:
+            with self._in_use:
+                return Reply() if given_up.is_set() else self._send(exchange)
+
+        async with self._line.turn():  # The wait in line is no part of the time-out.
+            outcome = in_thread(work)
             try:
                 reply = await Deadline(exchange.timeout, self.name).guard(asyncio.wrap_future(outcome))
             finally:
-                if not outcome.cancel() and not outcome.done() and hasattr(self._client, "cancel"):
+                given_up.set()
+                if not outcome.done() and hasattr(self._client, "cancel"):
                     self._client.cancel()
         if exchange.stream and reply.text:
             caller.text(reply.text)
@@ -61,26 +61,6 @@ class InjectedBackend:
             self._client.stop()
         except Exception as error:
             warnings.warn(f"{self.name}.stop() raised {error!r}.", RuntimeWarning, stacklevel=1)
-
-    @asynccontextmanager
-    async def _turn(self) -> AsyncIterator[None]:
-        """First come, first served, across threads and loops. The wait does not count as a time-out."""
-        mine: Future[None] = Future()
-        with self._line:
-            ahead, self._last_in_line = self._last_in_line, mine
-        try:
-            await asyncio.shield(asyncio.wrap_future(ahead))
-            yield
-        finally:
-            ahead.add_done_callback(lambda _: mine.set_result(None))
-
-    def _work(self, exchange: Exchange, outcome: Future[Reply]) -> None:
-        with self._in_use:
-            if outcome.set_running_or_notify_cancel():
-                try:
-                    outcome.set_result(self._send(exchange))
-                except BaseException as error:
-                    outcome.set_exception(error)
 
     def _send(self, exchange: Exchange) -> Reply:
         # Until the reply is in, nobody knows what the context holds.

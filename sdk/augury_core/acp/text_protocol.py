@@ -47,11 +47,12 @@ class Seen:
         )
 
 
-def next_message(exchange: Exchange, seen: Seen | None) -> Prompt:
+def next_message(exchange: Exchange, seen: Seen | None, denials: Sequence[str] = ()) -> Prompt:
     """All that the far end lacks. ``seen`` must lead to ``exchange``; ``None`` is an empty context."""
     before = seen.exchange if seen else None
     unseen = exchange.history[len(before.history) + 1 :] if before else exchange.history
-    text = "\n\n".join(_sections(exchange, before, unseen))
+    notes = (f"<denied>\n{denial}\n</denied>" for denial in denials)
+    text = "\n\n".join([*notes, *_sections(exchange, before, unseen)])
     if text.lstrip().startswith("/"):
         text = f"Message:\n{text}"  # An agent would run it as one of its own commands.
     images = (image for entry in unseen if isinstance(entry, Prompt) for image in entry.images)

@@ -1,0 +1,154 @@
+"""A running agent: its handshake, the opening and closing of its sessions, and when to give up on it."""
+
+import asyncio
+import concurrent.futures
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+
+from augury_core.acp.connection import Connection, Json
+from augury_core.acp.model_names import read_menu
+from augury_core.acp.programs import Program
+from augury_core.acp.threads import in_thread
+from augury_core.errors import AugmentCLIError
+
+PROTOCOL_VERSION = 1
+_CANCEL_SECONDS = 5.0
+_MAX_LEAKED_SESSIONS = 8
+
+
+class RunningAgent:
+    """Making one starts the process. Any thread may use it."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.connection = Connection(program)
+        self.takes_images = False
+        self.model_warning = ""
+        self._closes_sessions = False
+        self._lock = threading.RLock()
+        self._spare: Future[str] | None = None
+        self._cancelling: list[Future[None]] = []
+        self._working = self._leaked = 0
+        self._retired = False
+        self.ready = in_thread(self._shake_hands)
+
+    @property
+    def usable(self) -> bool:
+        """Whether it should be given new work."""
+        return not self._retired and self.connection.process.alive
+
+    def open_session(self, *, keep_spare: bool) -> Future[str]:
+        """The id of a session that has seen nothing. ``keep_spare`` opens the next one ahead of need."""
+        with self._lock:
+            opening, self._spare = self._spare, None
+            if opening is None or (opening.done() and opening.exception()):
+                opening = in_thread(self._new_session)
+            if keep_spare:
+                self._spare = in_thread(self._new_session)
+            return opening
+
+    def close_session(self, session_id: str) -> None:
+        if self._closes_sessions:
+            self.connection.request("session/close", {"sessionId": session_id})
+        elif self.program.process_per_session:
+            with self._lock:
+                self._leaked += 1
+                if self._leaked >= _MAX_LEAKED_SESSIONS:
+                    self.retire()
+
+    def cancel(self, session_id: str, response: Future[Json]) -> None:
+        """Cancel the turn that ``response`` would end. An agent that works on regardless is retired."""
+
+        def see_it_through() -> None:
+            if concurrent.futures.wait([response], _CANCEL_SECONDS).not_done:
+                self.retire()
+            time.sleep(0.05)  # For updates that trail the response.
+
+        self.connection.notify("session/cancel", {"sessionId": session_id})
+        with self._lock:
+            self._cancelling = [each for each in self._cancelling if not each.done()]
+            self._cancelling.append(in_thread(see_it_through))
+
+    async def calm(self) -> None:
+        """Return when the turns that were cancelled are over, or the agent is retired."""
+        for each in list(self._cancelling):
+            if not each.done():
+                await asyncio.wrap_future(each)
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        """Keeps a retired agent's process from ending under work that is in flight."""
+        with self._lock:
+            self._working += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._working -= 1
+                if self._retired:
+                    self.retire()
+
+    def retire(self) -> None:
+        """Take no more work, and end the process as soon as it has none."""
+        with self._lock:
+            self._retired = True
+            if not self._working:
+                in_thread(self.end)
+
+    def end(self) -> None:
+        self.connection.process.end(f"{self.program.name} was stopped.")
+
+    def _shake_hands(self) -> None:
+        from importlib.metadata import PackageNotFoundError, version
+
+        try:
+            release = version("augury-nb")
+        except PackageNotFoundError:
+            release = "unknown"
+        hello = {
+            "protocolVersion": PROTOCOL_VERSION,
+            "clientCapabilities": {"fs": {"readTextFile": False, "writeTextFile": False}, "terminal": False},
+            "clientInfo": {"name": "augury", "version": release},
+        }
+        answer = self.connection.request("initialize", hello).result()
+        if (spoken := answer.get("protocolVersion")) != PROTOCOL_VERSION:
+            raise AugmentCLIError(
+                f"{self.program.name} speaks version {spoken} of the Agent Client Protocol, "
+                f"and Augury speaks version {PROTOCOL_VERSION}. Use a release of the agent that does too."
+            )
+        match answer:
+            case {"agentCapabilities": {"promptCapabilities": {"image": True}}}:
+                self.takes_images = True
+        match answer:
+            case {"agentCapabilities": {"sessionCapabilities": {"close": dict()}}}:
+                self._closes_sessions = True
+
+    def _new_session(self) -> str:
+        self.ready.result()
+        params: Json = {"cwd": str(self.program.workspace), "mcpServers": []}
+        if self.program.session_meta:
+            params["_meta"] = self.program.session_meta
+        session = self.connection.request("session/new", params).result()
+        session_id = session.get("sessionId")
+        if not isinstance(session_id, str):
+            raise self.connection.process.failure(f"{self.program.name} opened a session that has no id.")
+        if self.program.model:
+            self._set_model(session_id, session, self.program.model)
+        return session_id
+
+    def _set_model(self, session_id: str, session: Json, wanted: str) -> None:
+        menu, told = read_menu(session), self.program.model_in_command
+        model = menu.find(wanted)
+        if model is None and (menu.models or not told):
+            model = None if told else menu.other_version(wanted)
+            listed = ", ".join(each.id for each in menu.models) or "none"
+            self.model_warning = (
+                f"{self.program.name} lists no model {wanted!r}, so it runs on "
+                f"{model or 'one of its own choice'}. It lists: {listed}."
+            )
+        if model and model.id != menu.current:
+            method, params = menu.request(model)
+            self.connection.request(method, {"sessionId": session_id, **params}).result()

@@ -1,0 +1,84 @@
+"""Picks, among the models that an agent lists for a session, the one that the user named."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+# A size such as "1m" is one word, so that it does not pass for a part of the version before it.
+_WORD = re.compile(r"\d+[km]\b|\d+|[a-z]+")
+
+
+@dataclass(frozen=True)
+class ListedModel:
+    id: str
+    name: str
+    description: str
+
+    def __str__(self) -> str:
+        return f"{self.name} [{self.id}]"
+
+
+@dataclass(frozen=True)
+class Menu:
+    """The models that ``session/new`` offers, and the way to switch."""
+
+    models: Sequence[ListedModel] = ()
+    current: object = None
+    config_id: str | None = None
+    """``None`` on older agents, which have ``session/set_model``."""
+
+    def request(self, model: ListedModel) -> tuple[str, dict[str, str]]:
+        if self.config_id is None:
+            return "session/set_model", {"modelId": model.id}
+        return "session/set_config_option", {"configId": self.config_id, "value": model.id}
+
+    def find(self, wanted: str) -> ListedModel | None:
+        """The model that is ``wanted`` in some spelling, version included: ``sonnet4.5``, ``Sonnet 4.5``."""
+        words = _words(wanted)
+        fits = (
+            (model.id != wanted, model.id == "default", place, len(model.id), index)
+            for index, model in enumerate(self.models)
+            for place, text in enumerate((model.id, model.name, model.description))
+            if model.id == wanted or _holds(_words(text), words)
+        )
+        best = min(fits, default=None)
+        return self.models[best[-1]] if best else None
+
+    def other_version(self, wanted: str) -> ListedModel | None:
+        """A model of the same family: ``sonnet`` for ``sonnet4.5``."""
+        return self.find(" ".join(word for word in _words(wanted) if word.isalpha()))
+
+
+def read_menu(session: dict[str, Any]) -> Menu:
+    """From the result of ``session/new``."""
+    options = session.get("configOptions")
+    for option in options if isinstance(options, list) else ():
+        match option:
+            case {"id": str(id), "options": list(values)} if "model" in (id, option.get("category")):
+                return Menu(list(_listed(values)), option.get("currentValue"), id)
+    match session:
+        case {"models": {"availableModels": list(values)} as models}:
+            return Menu(list(_listed(values)), models.get("currentModelId"))
+    return Menu()
+
+
+def _listed(values: list[Any]) -> Iterator[ListedModel]:
+    for value in values:
+        match value:
+            case {"value": str(id)} | {"modelId": str(id)}:
+                yield ListedModel(id, str(value.get("name") or id), str(value.get("description") or ""))
+            case {"options": list(group)}:
+                yield from _listed(group)
+
+
+def _words(name: str) -> list[str]:
+    return [word for word in _WORD.findall(name.lower()) if word not in ("claude", "latest")]
+
+
+def _holds(words: list[str], wanted: list[str]) -> bool:
+    """Whether ``wanted`` is a run in ``words`` that does not stop inside a version, as 4 does in 4.5."""
+    if not wanted:
+        return False
+    rest = r"(?! \d\d? )" if wanted[-1].isdigit() else ""
+    return bool(re.search(rf" {' '.join(wanted)}(?= ){rest}", f" {' '.join(words)} "))

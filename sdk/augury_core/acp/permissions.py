@@ -1,0 +1,111 @@
+"""Describes an agent's own tool call in the terms of the approval policy, and of the person asked."""
+
+import json
+import shlex
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from augury_core import limits
+from augury_core.events import Concern
+from augury_core.tools import command_guard, write_guard
+from augury_core.tools.diff import unified_diff
+
+_FREE = ("read", "search", "think")
+_WRITES = ("edit", "move", "delete")
+# The protocol leaves the names of a tool's arguments to the agent.
+_PATH_WORDS = ("path", "file", "source", "dest", "target")
+_NOT_PATH_WORDS = ("content", "text")
+
+
+def concern(call: dict[str, Any], workspace: Path) -> Concern | None:
+    """``None`` for reading. What cannot be made out is dangerous."""
+    kind, title = call.get("kind"), _one_line(call.get("title") or "A tool of the agent")
+    arguments = call.get("rawInput")
+    if kind in _FREE:
+        return None
+    if kind in _WRITES:
+        return _write(call, title, workspace)
+    match kind, arguments:
+        case "execute", {"command": str(command), "args": [*more]}:
+            return _shell(f"{command} {shlex.join(map(str, more))}")
+        case "execute", {"command": str(command)} | {"cmd": str(command)}:
+            return _shell(command)
+        case "execute", {"command": [*words]}:
+            return _shell(shlex.join(map(str, words)))
+        case "execute", _:
+            return Concern("shell", True, title, _shown(arguments), "json")
+        case "fetch", {"url": str(url)}:
+            return Concern("web", True, title, url)
+        case "fetch", _:
+            return Concern("web", True, title, _shown(arguments), "json")
+    return Concern("other", True, title, _shown(arguments or call.get("content")), "json")
+
+
+def _shell(command: str) -> Concern:
+    dangerous = command_guard.danger(command) is not None
+    return Concern("shell", dangerous, _one_line(f"Run {command}"), command, "shell")
+
+
+def _write(call: dict[str, Any], title: str, workspace: Path) -> Concern:
+    arguments = call.get("rawInput")
+    try:
+        paths = dict.fromkeys(_resolved(path, workspace) for path in _named_paths(call))
+        dangerous = not paths or any(
+            not path.is_relative_to(workspace) or path.is_dir() or write_guard.danger(path) for path in paths
+        )
+        diff = "\n".join(line for each in _items(call, "content") for line in _diff(each, call, workspace))
+    except (OSError, ValueError, RuntimeError):
+        return Concern("file_write", True, title, _shown(arguments or call.get("content")), "json")
+    if paths:
+        title = " ".join(f"{call['kind'].capitalize()} {', '.join(map(str, paths))}".splitlines())
+    if diff:
+        return Concern("file_write", dangerous, title, diff, "diff")
+    return Concern("file_write", dangerous, title, _shown(arguments), "json")
+
+
+def _named_paths(call: dict[str, Any]) -> Iterator[str]:
+    named = [each.get("path") for each in _items(call, "content") + _items(call, "locations")]
+    arguments = call.get("rawInput")
+    for name, value in arguments.items() if isinstance(arguments, dict) else ():
+        words = name.lower()
+        if any(word in words for word in _PATH_WORDS) and not any(word in words for word in _NOT_PATH_WORDS):
+            named += value if isinstance(value, list) else [value]
+    return (path for path in named if isinstance(path, str) and path and "\n" not in path)
+
+
+def _diff(change: dict[str, Any], call: dict[str, Any], workspace: Path) -> Iterator[str]:
+    match change:
+        case {"type": "diff", "path": str(name), "newText": str(new)}:
+            path, old = _resolved(name, workspace), change.get("oldText")
+            # Claude Code reports an overwrite as a new file.
+            before = old.encode(errors="replace") if isinstance(old, str) else _present_content(path)
+            if isinstance(call.get("rawInput"), dict) and call["rawInput"].get("replace_all"):
+                yield "At each place where it occurs:"
+            yield unified_diff(str(path), before, new.encode(errors="replace"))
+
+
+def _present_content(path: Path) -> bytes:
+    with suppress(OSError):
+        if path.is_file() and path.stat().st_size <= limits.MESSAGE_BYTES.value:
+            return path.read_bytes()
+    return b""
+
+
+def _resolved(path: str, workspace: Path) -> Path:
+    return (workspace / Path(path).expanduser()).resolve()
+
+
+def _items(call: dict[str, Any], field: str) -> list[dict[str, Any]]:
+    items = call.get(field)
+    return [each for each in items if isinstance(each, dict)] if isinstance(items, list) else []
+
+
+def _one_line(text: object) -> str:
+    line = " ".join(str(text).split())
+    return line if len(line) <= 200 else line[:199] + "…"
+
+
+def _shown(arguments: object) -> str:
+    return json.dumps(arguments, indent=2, ensure_ascii=False) if arguments else ""

@@ -1,0 +1,128 @@
+"""One ACP session: sends a prompt, and attends to the agent until its turn is over."""
+
+import asyncio
+import warnings
+from concurrent.futures import Future
+from contextlib import suppress
+
+from augury_core.acp import permissions
+from augury_core.acp.agent import RunningAgent
+from augury_core.acp.connection import Json, PermissionRequest
+from augury_core.acp.turn import Turn
+from augury_core.backend import Prompt, Reply
+from augury_core.errors import AugmentCLIError, ValidationError
+from augury_core.loop import Deadline
+
+_Item = Json | PermissionRequest | BaseException | Future[Json]
+_NO_SINGLE_YES = "The agent offered no way to allow it just once, and Augury never allows for good."
+
+
+class AgentSession:
+    """One prompt at a time, on any loop."""
+
+    def __init__(self, agent: RunningAgent, session_id: str) -> None:
+        self.agent = agent
+        self.id = session_id
+        self._inbox: _Inbox | None = None
+
+    async def prompt(self, message: Prompt, turn: Turn, timeout: float) -> Reply:
+        """A time-out, a cancellation or any failure here also cancels the turn at the far end."""
+        connection = self.agent.connection
+        blocks = self._blocks(message)
+        self._inbox = inbox = _Inbox()
+        connection.listen(self.id, inbox.put)
+        with self.agent.working():
+            response = connection.request("session/prompt", {"sessionId": self.id, "prompt": blocks})
+            response.add_done_callback(inbox.put)
+            deadline = Deadline(timeout, self.agent.program.name)
+            try:
+                return await deadline.guard(self._attend(inbox, turn, deadline))
+            finally:
+                self._inbox = None
+                if not response.done():
+                    self.agent.cancel(self.id, response)
+                connection.stop_listening(self.id)
+                turn.end()
+
+    def interrupt(self) -> None:
+        """Make the prompt in flight fail, from any thread."""
+        if inbox := self._inbox:
+            inbox.put(AugmentCLIError(f"The message to {self.agent.program.name} was cancelled."))
+
+    def close(self) -> None:
+        self.agent.close_session(self.id)
+
+    def _blocks(self, message: Prompt) -> list[Json]:
+        if message.images and not self.agent.takes_images:
+            raise ValidationError(f"{self.agent.program.name} takes no images. Use a model that does.")
+        images = (
+            {"type": "image", "mimeType": each.media_type, "data": each.base64} for each in message.images
+        )
+        return [{"type": "text", "text": message.text}, *images]
+
+    async def _attend(self, inbox: "_Inbox", turn: Turn, deadline: Deadline) -> Reply:
+        def report_failure(decision: asyncio.Task[None]) -> None:
+            if not decision.cancelled() and (error := decision.exception()):
+                inbox.put(error)
+
+        decisions: list[asyncio.Task[None]] = []
+        try:
+            while not isinstance(item := await inbox.get(), Future):
+                if isinstance(item, PermissionRequest):
+                    call = dict(turn.tool(item.tool_call))
+                    decisions.append(asyncio.create_task(self._decide(item, call, turn, deadline)))
+                    decisions[-1].add_done_callback(report_failure)
+                else:
+                    turn.apply(item)
+        finally:
+            for decision in decisions:
+                decision.cancel()
+            await asyncio.gather(*decisions, return_exceptions=True)
+        response = item.result()
+        with deadline.paused(), suppress(asyncio.TimeoutError):
+            await asyncio.wait_for(_trailing_updates(inbox, turn), 5)
+        return turn.reply(response)
+
+    async def _decide(self, request: PermissionRequest, call: Json, turn: Turn, deadline: Deadline) -> None:
+        concern = permissions.concern(call, self.agent.program.workspace)
+        title = concern.title if concern else str(call.get("title"))
+        allow, refusal = request.option("allow_once"), None
+        if allow is None:
+            refusal = _NO_SINGLE_YES
+            warnings.warn(f"Denied {title!r}. {refusal}", stacklevel=1)
+        elif concern:
+            with deadline.paused():
+                refusal = await turn.caller.refusal(concern)
+        if refusal is not None:
+            turn.deny(title, refusal)
+        self.agent.connection.answer(request.id, allow if refusal is None else request.option("reject_once"))
+
+
+async def _trailing_updates(inbox: "_Inbox", turn: Turn) -> None:
+    """Some agents respond before they have sent the last of their text. Ends by timing out."""
+    while True:
+        wait = None if inbox.waiting else turn.patience()
+        if isinstance(update := await asyncio.wait_for(inbox.get(), wait), dict):
+            turn.apply(update)
+
+
+class _Inbox:
+    """Carries what the connection's thread hears, in order, to the loop that waits for it."""
+
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._queue: asyncio.Queue[_Item] = asyncio.Queue()
+
+    @property
+    def waiting(self) -> bool:
+        return not self._queue.empty()
+
+    def put(self, item: _Item) -> None:
+        with suppress(RuntimeError):  # The loop has closed, so nobody waits.
+            self._loop.call_soon_threadsafe(self._queue.put_nowait, item)
+
+    async def get(self) -> Json | PermissionRequest | Future[Json]:
+        item = await self._queue.get()
+        if isinstance(item, BaseException):
+            raise item
+        return item
