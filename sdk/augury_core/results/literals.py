@@ -84,7 +84,7 @@ def end_of(text: str, start: int) -> int | None:
 
 
 def in_prose(text: str) -> Iterator[Found]:
-    """The outermost values. Brackets that never close run to the end, so that no part passes for the whole."""
+    """The outermost values. Brackets that never close run to the end, lest a part pass for the whole."""
     position = 0
     while match := _IN_PROSE.search(text, position):
         kind, position = match.lastgroup, match.end()

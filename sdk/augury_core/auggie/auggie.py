@@ -1,0 +1,350 @@
+"""One agent, which answers with typed values."""
+
+import os
+import weakref
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
+
+from augury_core import frontend, loop, secrets
+from augury_core.agent import choice
+from augury_core.auggie.connection import Connection
+from augury_core.auggie.human import Approval, OnRequest
+from augury_core.auggie.images import image
+from augury_core.auggie.job import Criterion, Job, at_least, new_id, several
+from augury_core.auggie.listeners import Guarded
+from augury_core.auggie.runner import Runner, function_tools
+from augury_core.backend import ModelSettings
+from augury_core.errors import AugmentWorkspaceError, ValidationError
+from augury_core.frames import tables
+from augury_core.notices import NoticePrinter
+from augury_core.results.result_type import result_type
+from augury_core.tools.requests import Request
+from augury_core.tools.tool import Tool
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from typing_extensions import Self
+
+    from augury_core.acp.client import ACPClient
+
+T = TypeVar("T")
+Functions = Sequence[Callable[..., Any] | Tool] | None
+ModelType = Literal["haiku4.5", "sonnet4.5", "sonnet4", "gpt5"]
+"""Short names of the Augment CLI's models. ``model=`` takes any other string too."""
+
+_open_sessions: ContextVar[tuple[tuple[Runner, str], ...]] = ContextVar("open sessions", default=())
+
+
+class Auggie:
+    """An agent that answers with a Python value of the type that you name.
+
+    >>> agent = Auggie(model="openai:gpt-4o-mini")
+    >>> agent.run("List the first three primes.", return_type=list[int])
+    [2, 3, 5]
+
+    Args:
+        workspace_root: A folder in which the agent may use files and the shell. Without it, only an ACP
+            agent has such tools, in the working folder.
+        model: ``openai:NAME``, ``anthropic:NAME``, ``openrouter:NAME``, ``nous:NAME``, ``ollama:NAME``,
+            ``local``, ``auggie:NAME``, ``claude-code`` or ``acp:COMMAND``. ``choice`` tells the default.
+        listener: An object with any of the methods of ``AgentListener``.
+        cli_path, cli_args: The Augment CLI's program, and more arguments for it.
+        acp_client: An ``ACPClient`` to use in place of a model, as in tests.
+        removed_tools: Names of workspace tools that the agent does not get.
+        timeout: Seconds for each exchange with the model.
+        api_key: The key, or a function that gives a fresh token.
+        api_url: The server's base URL.
+        rules: Files of standing instructions.
+        system: The system prompt.
+        headers, params: Added to each HTTP request, and to its body.
+        approval: ``"off"``, ``"require"``, or a mapping such as ``{"shell": "require"}``.
+            By default, dangerous commands and writes need a yes.
+        on_request: Is given each ``Request`` for approval, on a thread of its own.
+    """
+
+    def __init__(
+        self,
+        workspace_root: str | os.PathLike[str] | None = None,
+        model: ModelType | str | None = None,
+        listener: object = None,
+        cli_path: str | None = None,
+        acp_client: "ACPClient | None" = None,
+        removed_tools: Sequence[str] | None = None,
+        timeout: float = 180,
+        api_key: str | Callable[[], str | Awaitable[str]] | None = None,
+        api_url: str | None = None,
+        rules: Sequence[str] | None = None,
+        cli_args: Sequence[str] | None = None,
+        *,
+        system: str | None = None,
+        headers: Mapping[str, str] | None = None,
+        params: Mapping[str, Any] | None = None,
+        approval: Approval = None,
+        on_request: OnRequest | None = None,
+    ) -> None:
+        secrets.remember_environment()
+        self._workspace_root = None if workspace_root is None else _folder(workspace_root)
+        self._working_folder = Path.cwd()
+        self.model, self.listener, self.timeout, self.system = model, listener, timeout, system
+        self.api_key = secrets.remember(api_key) if isinstance(api_key, str) else api_key
+        self.api_url, self.headers, self.params = api_url, dict(headers or {}), dict(params or {})
+        self.cli_path, self.cli_args = cli_path, list(several(cli_args))
+        self.removed_tools = list(several(removed_tools))
+        self.rules = [_rule_file(path) for path in several(rules)]
+        self.last_model_answer: str | None = None
+        """The explanation that came with the last run's value, if any."""
+        self._acp_client = acp_client
+        self._last_session: str | None = None
+        self._runner = Runner(Connection(self._settings(), acp_client), approval, on_request)
+        self._finalizer = weakref.finalize(self, self._runner.connection.close)
+        self.log = self._runner.log
+        """Every event of every run. ``log.follow(callback)`` hears the later ones."""
+        self.notices = NoticePrinter()
+        self.log.follow(self.notices)
+
+    # fmt: off
+    @overload
+    def run(
+        self, instruction: str, return_type: type[T], timeout: float | None = None, max_retries: int = 3,
+        functions: Functions = None, success_criteria: Sequence[Criterion] | None = None,
+        max_verification_rounds: int = 3, *, images: Sequence[Any] | None = None, session: str | None = None,
+    ) -> T: ...
+    @overload
+    def run(
+        self, instruction: str, return_type: Any = None, timeout: float | None = None, max_retries: int = 3,
+        functions: Functions = None, success_criteria: Sequence[Criterion] | None = None,
+        max_verification_rounds: int = 3, *, images: Sequence[Any] | None = None, session: str | None = None,
+    ) -> Any: ...
+    def run(
+        self, instruction: str, return_type: Any = None, timeout: float | None = None, max_retries: int = 3,
+        functions: Functions = None, success_criteria: Sequence[Criterion] | None = None,
+        max_verification_rounds: int = 3, *, images: Sequence[Any] | None = None, session: str | None = None,
+    ) -> Any:
+        """Have the agent carry out ``instruction``, and return its answer as a ``return_type``.
+
+        >>> agent.run("When did Apollo 11 land?", return_type=datetime.date)
+        datetime.date(1969, 7, 20)
+
+        Args:
+            instruction: Sent as it stands.
+            return_type: Anything that pydantic can validate, or ``pandas.DataFrame``.
+                Without it, the agent picks among int, float, bool, str, list and dict.
+            timeout: Seconds for each exchange with the model, in place of the agent's.
+            max_retries: How often a reply that does not fit is sent back, before ``AugmentParseError``.
+            functions: Plain or async functions that the agent may call. Plain ones run on this thread.
+            success_criteria: Sentences that the agent checks, or functions that are given the value.
+            max_verification_rounds: How often they are checked, before ``AugmentVerificationError``.
+            images: Paths, bytes or matplotlib figures.
+            session: The name of a conversation to go on with, as in ``with agent.session(name)``.
+        """
+        return loop.block(self._run(
+            instruction, return_type, timeout, max_retries, functions, success_criteria,
+            max_verification_rounds, images, session, inline=True,
+        ))
+
+    @overload
+    async def arun(
+        self, instruction: str, return_type: type[T], timeout: float | None = None, max_retries: int = 3,
+        functions: Functions = None, success_criteria: Sequence[Criterion] | None = None,
+        max_verification_rounds: int = 3, *, images: Sequence[Any] | None = None, session: str | None = None,
+    ) -> T: ...
+    @overload
+    async def arun(
+        self, instruction: str, return_type: Any = None, timeout: float | None = None, max_retries: int = 3,
+        functions: Functions = None, success_criteria: Sequence[Criterion] | None = None,
+        max_verification_rounds: int = 3, *, images: Sequence[Any] | None = None, session: str | None = None,
+    ) -> Any: ...
+    async def arun(
+        self, instruction: str, return_type: Any = None, timeout: float | None = None, max_retries: int = 3,
+        functions: Functions = None, success_criteria: Sequence[Criterion] | None = None,
+        max_verification_rounds: int = 3, *, images: Sequence[Any] | None = None, session: str | None = None,
+    ) -> Any:
+        """``run`` for async code. Many may run at once, and plain functions run in threads.
+
+        >>> await asyncio.gather(agent.arun("2 + 2?", int), agent.arun("3 + 3?", int))
+        [4, 6]
+        """
+        with frontend.current().waiting(blocking=False):
+            return await self._run(
+                instruction, return_type, timeout, max_retries, functions, success_criteria,
+                max_verification_rounds, images, session, inline=False,
+            )
+
+    async def _run(
+        self, instruction: str, return_type: Any, timeout: float | None, max_retries: int,
+        functions: Functions, criteria: Sequence[Criterion] | None, rounds: int,
+        images: Any, session: str | None, *, inline: bool,
+    ) -> Any:
+        # fmt: on
+        self.last_model_answer = None
+        job = Job(
+            instruction=instruction,
+            result_type=result_type(return_type),
+            timeout=self.timeout if timeout is None else timeout,
+            max_retries=max_retries,
+            functions=function_tools(several(functions), inline=inline),
+            criteria=several(criteria),
+            max_verification_rounds=rounds,
+            images=tuple(map(image, several(images))),
+            system=self.system or "",
+            session=str(session or (not self._runner.inside_run and self.session_id) or ""),
+        )
+        parsed = await self._ready().run(job)
+        self.last_model_answer = parsed.explanation
+        return parsed.value
+
+    @contextmanager
+    def session(self, session_id: str | None = None) -> Iterator["Self"]:
+        """Runs inside this block share a conversation. With no name, the last session goes on.
+
+        >>> with agent.session("names") as s:
+        ...     s.run("My name is Ada.")
+        ...     s.run("What is my name?", str)
+
+        The block holds for this thread or task, and for the tasks that it starts.
+        """
+        name = self._last_session = str(session_id or self.session_id or self._last_session or new_id())
+        outer = _open_sessions.get()
+        _open_sessions.set((*outer, (self._runner, name)))
+        try:
+            yield self
+        finally:
+            _open_sessions.set(outer)
+
+    @property
+    def session_id(self) -> str | None:
+        """The name of the session whose ``with`` block this is in, or ``None``."""
+        return next((name for runner, name in reversed(_open_sessions.get()) if runner is self._runner), None)
+
+    def runs(self, session: str) -> int:
+        """How many runs the conversation ``session`` holds."""
+        named = self._runner.sessions.get(session)
+        return len(named.starts) if named else 0
+
+    def rewind(self, session: str, runs: int) -> None:
+        """Keep only the first ``runs`` runs of the conversation ``session``."""
+        at_least(0, "runs", runs)
+        self._runner.rewind(session, runs)
+
+    def forget(self, session: str | None = None) -> None:
+        """Empty the conversation ``session``, or every one. The transcript keeps what was said."""
+        for name in list(self._runner.sessions) if session is None else [session]:
+            self._runner.rewind(name, 0)
+
+    @property
+    def choice(self) -> choice.Choice:
+        """Which model runs, and why: ``choice.model`` and ``choice.why``."""
+        return self._ready().connection.choice
+
+    @property
+    def pending(self) -> list[Request]:
+        """The requests that wait for a decision, oldest first."""
+        with self.log.lock:
+            return list(self._runner.human.requests.open.values())
+
+    @contextmanager
+    def viewed(self) -> Iterator[None]:
+        """For a view that draws this agent's requests and notices itself, so that nothing else shows them."""
+        human = self._runner.human
+        before, human.has_view, self.notices.muted = (human.has_view, self.notices.muted), True, True
+        try:
+            yield
+        finally:
+            human.has_view, self.notices.muted = before
+
+    def stop(self) -> None:
+        """Cancel the runs in flight, from any thread. Each raises ``RunStoppedError``."""
+        self._runner.stop()
+
+    def close(self) -> None:
+        """Stop, and end every child process. A later run starts them again."""
+        self.stop()
+        self._runner.connection.close()
+
+    def __enter__(self) -> "Self":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def transcript(self) -> "pd.DataFrame":
+        """A row for each prompt and reply of this agent's runs."""
+        return tables.transcript(self.log.read())
+
+    def events(self) -> "pd.DataFrame":
+        """A row for each event of this agent's runs."""
+        return tables.events(self.log.read())
+
+    def tool_calls(self) -> "pd.DataFrame":
+        """A row for each call of a function or a tool, with its arguments and result."""
+        return tables.tool_calls(self.log.read())
+
+    def usage(self) -> "pd.DataFrame":
+        """A row for each model call, with its run, seconds and tokens."""
+        return tables.usage(self.log.read())
+
+    @property
+    def workspace_path(self) -> Path:
+        """``workspace_root``, or else the working folder."""
+        return self._workspace_root or self._working_folder
+
+    @workspace_path.setter
+    def workspace_path(self, folder: str | os.PathLike[str]) -> None:
+        self._workspace_root = _folder(folder)
+
+    def get_workspace_path(self) -> Path:
+        """The same as ``workspace_path``."""
+        return self.workspace_path
+
+    @staticmethod
+    def get_available_models() -> "list[choice.Model]":
+        """The models at hand. Each one's ``id`` is a valid ``model=``."""
+        return choice.available_models()
+
+    def __repr__(self) -> str:
+        session = f", session_id={self.session_id!r}" if self.session_id else ""
+        return f"Auggie(model={self.model!r}, workspace_path={str(self.workspace_path)!r}{session})"
+
+    def _ready(self) -> Runner:
+        """The runner, brought up to date with attributes that were set since the last run."""
+        runner, settings = self._runner, self._settings()
+        if settings != runner.connection.settings:
+            self._finalizer()
+            runner.connection = Connection(settings, self._acp_client)
+            self._finalizer = weakref.finalize(self, runner.connection.close)
+        if self.listener is not (runner.listener and runner.listener.listener):
+            runner.listener = None if self.listener is None else Guarded(self.listener)
+        return runner
+
+    def _settings(self) -> ModelSettings:
+        return ModelSettings(
+            model=self.model,
+            api_key=self.api_key,
+            api_url=self.api_url,
+            headers=dict(self.headers),
+            params=dict(self.params),
+            workspace_root=self._workspace_root,
+            cli_path=None if self.cli_path is None else os.fspath(self.cli_path),
+            cli_args=tuple(self.cli_args),
+            removed_tools=tuple(self.removed_tools),
+            rules=tuple(self.rules),
+        )
+
+
+def _folder(path: str | os.PathLike[str]) -> Path:
+    folder = Path(path).expanduser().resolve()
+    if not folder.is_dir():
+        problem = "is not a directory" if folder.exists() else "does not exist"
+        raise AugmentWorkspaceError(f"Workspace path {problem}: {folder}. Give workspace_root= a folder.")
+    return folder
+
+
+def _rule_file(path: str) -> str:
+    if not os.path.exists(path):
+        raise FileNotFoundError(f"Rule file does not exist: {path}")
+    if not os.path.isfile(path):
+        raise ValidationError(f"Rule path is not a file: {path}")
+    return os.fspath(path)

@@ -1,0 +1,63 @@
+"""The inputs of one run, checked before any call."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+from uuid import uuid4
+
+from augury_core.errors import ValidationError
+from augury_core.events import Image
+from augury_core.results.result_type import ResultType
+from augury_core.tools.tool import Tool
+
+Criterion = str | Callable[[Any], object]
+
+
+def new_id() -> str:
+    return uuid4().hex[:12]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    instruction: str
+    result_type: ResultType
+    timeout: float
+    max_retries: int = 3
+    functions: Mapping[str, Tool] = field(default_factory=dict)
+    criteria: tuple[Criterion, ...] = ()
+    max_verification_rounds: int = 3
+    images: tuple[Image, ...] = ()
+    system: str = ""
+    session: str = ""
+    row: int | None = None
+    """The position of the row, under ``map``."""
+    id: str = field(default_factory=new_id)
+
+    def __post_init__(self) -> None:
+        if self.instruction is not None and not isinstance(self.instruction, str):
+            raise ValidationError(f"The instruction must be a str, not {type(self.instruction).__name__}.")
+        if not self.instruction or self.instruction.isspace():
+            raise ValidationError("Instruction cannot be empty or whitespace. Say what the agent should do.")
+        if not isinstance(self.timeout, int | float) or not self.timeout > 0:
+            raise ValidationError(f"timeout must be a number of seconds above 0, not {self.timeout!r}.")
+        at_least(0, "max_retries", self.max_retries)
+        if self.criteria:
+            at_least(1, "max_verification_rounds", self.max_verification_rounds)
+        for criterion in self.criteria:
+            if not (callable(criterion) or (isinstance(criterion, str) and criterion.strip())):
+                raise ValidationError(
+                    f"A success criterion is a sentence or a function, not {criterion!r:.80}."
+                )
+
+
+def at_least(least: int, name: str, number: Any) -> None:
+    if not hasattr(number, "__index__") or number < least:
+        raise ValidationError(f"{name} must be a whole number of at least {least}, not {number!r}.")
+
+
+def several(given: Any) -> tuple[Any, ...]:
+    """The items of an argument that takes a list, where one item alone is as good."""
+    if given is None:
+        return ()
+    alone = isinstance(given, str | bytes) or not isinstance(given, Iterable)
+    return (given,) if alone else tuple(given)

@@ -1,0 +1,110 @@
+"""One run: work until a value fits the type, verify it, and fix what is unmet."""
+
+from dataclasses import replace
+from typing import Any, NoReturn
+
+from augury_core import limits
+from augury_core.agent.step import Agent
+from augury_core.auggie import verification
+from augury_core.auggie.job import Job
+from augury_core.auggie.verification import VerificationResult
+from augury_core.errors import AugmentParseError, AugmentVerificationError
+from augury_core.events import Replied, ReplyRefused, Verified
+from augury_core.results.result_type import Parsed, ResultType, result_type
+from augury_core.tools.tool import Refusal
+
+_VERDICT_RETRIES = 2
+_CUT_SHORT = "A token limit cut the reply short. Give a shorter one."
+
+
+class Run:
+    def __init__(self, job: Job, agent: Agent) -> None:
+        self._job = job
+        self._agent = agent
+        self._rounds_of_calls = 0
+
+    async def result(self) -> Parsed:
+        job, agent = self._job, self._agent
+        agent.tell(job.instruction, job.images)
+        parsed = await self._value(job.result_type, job.max_retries)
+        for number in range(1, job.max_verification_rounds + 1 if job.criteria else 0):
+            verdict = await verification.verify(job.criteria, parsed.value, self._judge)
+            agent.log.append(
+                Verified(
+                    agent=agent.name,
+                    run=agent.run,
+                    round=number,
+                    passed=verdict.all_criteria_met,
+                    unmet_criteria=tuple(verdict.unmet_criteria),
+                    issues=tuple(verdict.issues),
+                )
+            )
+            if verdict.all_criteria_met:
+                break
+            unmet = verification.unmet(job.criteria, verdict)
+            if number == job.max_verification_rounds:
+                raise AugmentVerificationError(
+                    f"Success criteria not fully met after {number} round{'s' * (number > 1)}:\n{unmet}\n"
+                    "Raise max_verification_rounds=, or use a stronger model.",
+                    verdict.unmet_criteria,
+                    verdict.issues,
+                    number,
+                )
+            agent.tell(
+                f"These success criteria are not met yet:\n{unmet}\n"
+                "Fix that, and give your whole answer to the task again."
+            )
+            parsed = await self._value(job.result_type, job.max_retries)
+        return parsed
+
+    async def _judge(self, question: str) -> VerificationResult:
+        self._agent.tell(question)
+        verdict: VerificationResult = (
+            await self._value(result_type(VerificationResult), _VERDICT_RETRIES)
+        ).value
+        return verdict
+
+    async def _value(self, wanted: ResultType, retries: int) -> Parsed:
+        agent, tries = self._agent, 0
+        while True:
+            reply = await self._reply(wanted)
+            try:
+                if not reply.truncated:
+                    return wanted.read(reply.text)
+                problem = _CUT_SHORT
+            except AugmentParseError as error:
+                problem = error.message[:1800]
+            agent.log.append(ReplyRefused(agent=agent.name, run=agent.run, step=reply.step, problem=problem))
+            tries += 1
+            if tries > retries:
+                fix = 'Raise the limit, as with params={"max_tokens": ...}.\n' * reply.truncated
+                raise AugmentParseError(
+                    f"Could not parse the reply as {wanted.name or 'a value'} in {tries} "
+                    f"{'try' if tries == 1 else 'tries'}. {problem}\n{fix}Last reply: {_ends(reply.text)}",
+                    reply=reply.text,
+                )
+            agent.tell(
+                f"Your reply could not be used.\n{problem}\nAnswer again, in the form that was asked for."
+            )
+
+    async def _reply(self, wanted: ResultType) -> Replied:
+        """The first reply that calls no function."""
+        agent = self._agent
+        while True:
+            spent = self._rounds_of_calls and self._rounds_of_calls >= limits.FUNCTION_ROUNDS.value
+            if spent:
+                agent.tools = {name: replace(tool, prepare=_refuse) for name, tool in agent.tools.items()}
+            reply = await agent.step(wanted.answer)
+            if not reply.tool_calls:
+                return reply
+            if spent:
+                raise AugmentParseError(limits.FUNCTION_ROUNDS.refusal("The run"), reply=reply.text)
+            self._rounds_of_calls += 1
+
+
+def _refuse(arguments: dict[str, Any]) -> NoReturn:
+    raise Refusal("This call did not run, because the run had used up its rounds of function calls.")
+
+
+def _ends(text: str) -> str:
+    return repr(text if len(text) <= 600 else f"{text[:400]} ... {text[-200:]}")

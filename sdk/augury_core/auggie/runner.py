@@ -1,0 +1,197 @@
+"""Where every run of one agent begins and ends: its log, its sessions, and the runs in flight."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+from augury_core.agent.conversation import Conversation
+from augury_core.agent.step import Agent
+from augury_core.auggie.connection import Connection
+from augury_core.auggie.human import Approval, Human, OnRequest
+from augury_core.auggie.job import Job
+from augury_core.auggie.listeners import Guarded, Relay
+from augury_core.auggie.run import Run
+from augury_core.auggie.sessions import NamedConversation
+from augury_core.errors import AugmentError, ValidationError
+from augury_core.events import AgentEvent, Event, RequestOpened, RunEnded, RunStarted
+from augury_core.results.result_type import Parsed
+from augury_core.store.log import EventLog
+from augury_core.tools.functions import Function, function_tool
+from augury_core.tools.requests import Requests
+from augury_core.tools.tool import Tool
+
+NAME = "agent"
+
+
+class RunStoppedError(AugmentError):
+    """``stop()`` or ``close()`` ended the run before it had a value."""
+
+
+@dataclass(eq=False)
+class _Flight:
+    job: Job
+    task: asyncio.Task[Any]
+    conversation: Conversation | None = None
+    relay: Relay | None = None
+    stopped: bool = False
+
+
+_enclosing: ContextVar[tuple[_Flight, ...]] = ContextVar("enclosing runs", default=())
+
+
+def function_tools(functions: Iterable[Function | Tool], *, inline: bool) -> dict[str, Tool]:
+    """``functions`` by name, each handing its real result to the listener of the run that calls it."""
+    tools: dict[str, Tool] = {}
+    named: dict[str, object] = {}
+    for function in functions:
+        tool = function_tool(function, inline=inline, on_result=_returned)
+        if named.setdefault(tool.spec.name, function) != function:
+            raise ValidationError(f"Two functions are named {tool.spec.name!r}. Rename one.")
+        tools[tool.spec.name] = tool
+    return tools
+
+
+def _returned(result: Any) -> None:
+    if relay := _enclosing.get()[-1].relay:
+        relay.returned.append(result)
+
+
+class Runner:
+    def __init__(
+        self, connection: Connection, approval: Approval = None, on_request: OnRequest | None = None
+    ) -> None:
+        self.connection = connection
+        self.log = EventLog()
+        self.human = Human(Requests(self.log), approval, on_request)
+        self.listener: Guarded | None = None
+        self.sessions: dict[str, NamedConversation] = {}
+        self._flights: dict[str, _Flight] = {}
+        self.log.fold(self._fold)
+        self.log.follow(self._follow)
+
+    async def run(self, job: Job) -> Parsed:
+        """The whole of one run. All its inputs are here: ``job``, the model's choice and the history."""
+        async with self._in_flight(job) as flight, self._conversation(job.session) as conversation:
+            flight.conversation, chosen, began = conversation, self.connection.choice, time.perf_counter()
+            self.log.append(
+                RunStarted(
+                    agent=NAME,
+                    run=job.id,
+                    instruction=job.instruction,
+                    model=chosen.model,
+                    why=chosen.why,
+                    return_type=job.result_type.name,
+                    session=job.session,
+                    row=job.row,
+                )
+            )
+            ending: dict[str, Any] = {}
+            try:
+                parsed = await Run(job, self._agent(flight, conversation)).result()
+                ending = {"value": parsed.data, "explanation": parsed.explanation}
+                return parsed
+            except BaseException as error:
+                ending = {"error": describe(error)}
+                raise
+            finally:
+                self.log.append(
+                    RunEnded(agent=NAME, run=job.id, seconds=time.perf_counter() - began, **ending)
+                )
+                self.log.commit()
+
+    def _agent(self, flight: _Flight, conversation: Conversation) -> Agent:
+        job, connection = flight.job, self.connection
+        backend = connection.backend()
+        if self.listener:
+            flight.relay = Relay(self.listener, connection.tools.keys() - job.functions.keys())
+        return Agent(
+            name=NAME,
+            backend=backend,
+            system="\n\n".join(filter(None, [job.system, *connection.rules])),
+            tools={**connection.tools, **job.functions},
+            approvals=self.human.approvals(),
+            conversation=conversation,
+            log=self.log,
+            timeout=job.timeout,
+            run=job.id,
+            stream=job.row is None,
+        )
+
+    @property
+    def inside_run(self) -> bool:
+        """Whether the caller is a function that one of this agent's runs has called."""
+        return any(flight.job.id in self._flights for flight in _enclosing.get())
+
+    @asynccontextmanager
+    async def _in_flight(self, job: Job) -> AsyncIterator[_Flight]:
+        task, outer = asyncio.current_task(), _enclosing.get()
+        assert task is not None
+        if job.session and any(f.job.session == job.session and f.job.id in self._flights for f in outer):
+            raise ValidationError(f"A function cannot run in {job.session!r}, the session that waits for it.")
+        flight = self._flights[job.id] = _Flight(job, task)
+        _enclosing.set((*outer, flight))
+        try:
+            yield flight
+        except asyncio.CancelledError:
+            # Python 3.10 cannot tell whether the caller's own cancellation came at the same time.
+            if flight.stopped and not getattr(task, "uncancel", int)():
+                raise RunStoppedError("The run was stopped.") from None
+            raise
+        finally:
+            _enclosing.set(outer)
+            with self.log.lock:
+                del self._flights[job.id]
+
+    @asynccontextmanager
+    async def _conversation(self, session: str) -> AsyncIterator[Conversation]:
+        if session:
+            async with self.sessions.setdefault(session, NamedConversation()).turn() as conversation:
+                yield conversation
+        else:
+            conversation = Conversation()
+            try:
+                yield conversation
+            finally:
+                self.connection.forget(conversation.id)
+
+    def rewind(self, session: str, runs: int) -> None:
+        named = self.sessions.get(session)
+        if named and named.busy:
+            raise ValidationError(f"A run is going on in the session {session!r}. Stop it, or wait for it.")
+        if named and runs < len(named.starts):
+            self.connection.forget(named.conversation.id)
+            named.rewind(runs)
+
+    def stop(self) -> None:
+        def cancel(flight: _Flight) -> None:
+            if flight.job.id in self._flights and not flight.stopped:
+                flight.stopped = True
+                flight.task.cancel()
+
+        for flight in list(self._flights.values()):
+            with suppress(RuntimeError):  # Its loop has closed.
+                flight.task.get_loop().call_soon_threadsafe(cancel, flight)
+
+    def _fold(self, event: Event) -> None:
+        flight = self._flights.get(event.run) if isinstance(event, AgentEvent) else None
+        if flight and flight.conversation:
+            flight.conversation.apply(event)
+
+    def _follow(self, event: Event) -> None:
+        if not (isinstance(event, AgentEvent) and (flight := self._flights.get(event.run))):
+            return
+        if isinstance(event, RequestOpened) and (request := self.human.requests.open.get(event.id)):
+            self.human.ask(request, flight.task.get_loop())
+        if flight.relay:
+            flight.relay(event)
+
+
+def describe(error: BaseException) -> str:
+    """How a run failed, for its last event and for the ``error`` column."""
+    if isinstance(error, asyncio.CancelledError | KeyboardInterrupt):
+        return "Stopped."
+    return f"{type(error).__name__}: {error}"
