@@ -40,13 +40,13 @@ def message_rows(events: Iterable[ev.Event]) -> Iterator[Row]:
             case ev.RunStarted():
                 threads[event.run] = event.session or event.run
                 prompted.discard(event.run)
-            case ev.Prompted() if event.run:
+            case ev.Prompted() if event.run in threads:
                 # A run's later prompts are Augury's own: a refused reply, a verification.
                 author = "augury" if event.run in prompted else "human"
                 prompted.add(event.run)
-                yield _message(event, threads.get(event.run, event.run), author, event.text)
-            case ev.Replied() if event.run and (event.text or not event.tool_calls):
-                yield _message(event, threads.get(event.run, event.run), event.agent, event.text)
+                yield _message(event, threads[event.run], author, event.text)
+            case ev.Replied() if event.run in threads and (event.text or not event.tool_calls):
+                yield _message(event, threads[event.run], event.agent, event.text)
 
 
 def _message(event: ev.Event, thread: str, author: str, content: str) -> Row:

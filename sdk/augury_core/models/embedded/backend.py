@@ -1,0 +1,106 @@
+"""The back end for ``model="local"``."""
+
+import asyncio
+import threading
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, cast
+
+from augury_core import loop
+from augury_core.backend import Caller, Exchange, ModelSettings, Prompt, Reply
+from augury_core.errors import ContextOverflowError, ValidationError
+from augury_core.models.embedded.cache import locate
+from augury_core.models.embedded.process import CONTEXT
+from augury_core.models.embedded.question import Question, messages, question, system_prompt
+from augury_core.models.embedded.reply import ResultStream, read
+from augury_core.models.embedded.server import Server, shared_server
+
+_SAMPLING = {"temperature": 0, "max_tokens": 1024}
+
+
+class EmbeddedBackend:
+    """A GGUF model on this machine, held to a grammar wherever a value, a call or a move is asked for."""
+
+    def __init__(self, model: str, settings: ModelSettings) -> None:
+        self._name = model
+        self._params = _SAMPLING | dict(settings.params)
+        self._lock = threading.RLock()
+        self._server: Server | None = None
+        self._leave: Callable[[], object] = lambda: None
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    async def complete(self, exchange: Exchange, caller: Caller) -> Reply:
+        if exchange.history and isinstance(last := exchange.history[-1], Prompt) and last.images:
+            raise ValidationError(
+                f"{self.name} takes no images. Leave them out, or use a model that can see."
+            )
+        asked = question(exchange)
+        history = list(messages(exchange.history, asked.instruction))
+        plain = replace(
+            exchange, system=system_prompt(exchange), history=history, tools=(), answer=None, moves=()
+        )
+        params = dict(self._params)
+        if asked.schema:
+            params["response_format"] = {"type": "json_schema", "json_schema": {"schema": asked.schema}}
+        relay = _Relay(caller, asked)
+        # On a loop of its own, a call cannot keep its turn, and so block all others, while a cell is busy.
+        call = self._join().complete(self.name, plain, cast(Caller, relay), params)
+        try:
+            written = await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(call, loop.background()))
+        except ContextOverflowError as error:
+            raise ContextOverflowError(
+                f"This is more than the {CONTEXT.value:,} tokens that {self.name} reads. Shorten the input, "
+                f"or use a model with a larger context (for a GGUF, also raise {CONTEXT.variable}).",
+                status_code=error.status_code,
+            ) from None
+        finally:
+            relay.open = False
+        return read(written, asked, exchange)
+
+    def forget(self, conversation: str) -> None:
+        """The server drops old prefixes by itself."""
+
+    def close(self) -> None:
+        with self._lock:
+            leave, self._server = self._leave, None
+        leave()
+
+    def _join(self) -> Server:
+        with self._lock:
+            if self._server is None:
+                self._server, user = shared_server(locate(self.name)), object()
+                self._server.join(user)
+                self._leave = weakref.finalize(self, self._server.leave, user)
+            return self._server
+
+
+class _Relay:
+    """The part of ``Caller`` that an HTTP call uses, passed from the background loop to the step's."""
+
+    def __init__(self, caller: Caller, asked: Question) -> None:
+        self.open = True
+        self._caller, self._form = caller, asked.form
+        self._loop = asyncio.get_running_loop()
+        self._result = ResultStream()
+
+    def text(self, chunk: str, *, thought: bool = False) -> None:
+        if not thought and self._form not in ("text", "value"):
+            chunk = self._result.feed(chunk) if self._form == "result" else ""
+        if chunk:
+            self._post(self._caller.text, chunk, thought=thought)
+
+    def restart(self) -> None:
+        self._result = ResultStream()
+        self._post(self._caller.restart)
+
+    def notice(self, text: str, *, warning: bool = False, progress: float | None = None) -> None:
+        self._post(self._caller.notice, text, warning=warning, progress=progress)
+
+    def _post(self, method: Callable[..., None], *arguments: Any, **keywords: Any) -> None:
+        with suppress(RuntimeError):  # The step's loop has closed.
+            self._loop.call_soon_threadsafe(lambda: self.open and method(*arguments, **keywords))

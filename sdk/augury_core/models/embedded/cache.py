@@ -1,0 +1,65 @@
+"""Which file a ``local`` model string stands for, and where it comes from."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from augury_core.errors import AugmentError, NotFoundError, ValidationError
+from augury_core.home import home
+
+DEFAULT_REPO = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+# The repositories whose weights can be converted, each with its revision and its size in bytes.
+_CONVERTIBLE = {
+    DEFAULT_REPO: ("31b70e2e869a7173562077fd711b654946d38674", 3_425_000_000),
+    "HuggingFaceTB/SmolLM2-360M-Instruct": ("main", 726_000_000),
+    "HuggingFaceTB/SmolLM2-135M-Instruct": ("main", 271_000_000),
+}
+_HUB_FILE = re.compile(r"(\w[\w.-]*/\w[\w.-]*)/((?:\w[^/\\:]*/)*\w[^/\\:]*)")
+
+
+@dataclass(frozen=True)
+class Weights:
+    path: str
+    """The GGUF file, which may not be there yet."""
+    repo: str = ""
+    """Where on Hugging Face it comes from. Empty for a user's own file."""
+    file: str = ""
+    """The GGUF file in ``repo``. Empty where it is converted from safetensors."""
+    revision: str = "main"
+    size: int = 0
+    """About how many bytes the download has, where that is known beforehand."""
+
+
+def cache_folder() -> Path:
+    """``AUGURY_CACHE_DIR``, or ``models`` in ``AUGURY_HOME``."""
+    return Path(os.environ.get("AUGURY_CACHE_DIR") or home() / "models").expanduser().absolute()
+
+
+def locate(model: str) -> Weights:
+    name = model.partition(":")[2].strip() or DEFAULT_REPO
+    if name in _CONVERTIBLE:
+        revision, size = _CONVERTIBLE[name]
+        return Weights(str(cache_folder() / f"{name}-{revision[:8]}-Q4_0.gguf"), name, "", revision, size)
+    path = os.path.abspath(os.path.expanduser(name))
+    if os.path.isfile(path):
+        return Weights(path)
+    if not name.lower().endswith(".gguf"):
+        raise ValidationError(
+            f"{model!r} names no GGUF file. Write local, local:FILE.gguf or local:OWNER/REPO/FILE.gguf."
+        )
+    on_hub = _HUB_FILE.fullmatch(name)
+    # Where the folder exists, the name is a slip in a path, and the hub should not hear of it.
+    if not on_hub or os.path.isdir(os.path.dirname(path)):
+        raise NotFoundError(
+            f"There is no file {path}. Check the path, or write local:OWNER/REPO/FILE.gguf to download one."
+        )
+    return Weights(str(cache_folder() / name), *on_hub.group(1, 2))
+
+
+def is_cached(model: str = "local") -> bool:
+    """Whether ``model`` can start without a download."""
+    try:
+        return os.path.isfile(locate(model).path)
+    except AugmentError:
+        return False

@@ -1,0 +1,142 @@
+"""The parent's handle on one child process."""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+from collections import deque
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from secrets import token_hex
+
+from augury_core import errors, secrets
+from augury_core.errors import AugmentCLIError, AugmentError, ValidationError
+from augury_core.events import Notice
+from augury_core.limits import Limit
+from augury_core.models.embedded.cache import Weights
+
+CONTEXT = Limit("AUGURY_LOCAL_CONTEXT", 8192, "tokens")
+
+_PROGRAM = (
+    "import sys; sys.path[:] = sys.argv[1:]; from augury_core.models.embedded.child import main; main()"
+)
+_ENVIRONMENT = {
+    # Threads that spin while they wait for each other crawl as soon as another program wants a core.
+    "GOMP_SPINCOUNT": "1000",
+    "KMP_BLOCKTIME": "0",
+    "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+    # Over plain HTTP the file grows steadily, and its size is the progress.
+    "HF_HUB_DISABLE_XET": "1",
+}
+# Ctrl+C and a kernel's interrupt go to the whole process group.
+_OWN_GROUP = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0) | getattr(subprocess, "CREATE_NO_WINDOW", 0)
+
+
+class Process:
+    """Starts at once. A thread follows it, and sets ``address`` or ``error``."""
+
+    def __init__(self, weights: Weights) -> None:
+        self.key = secrets.remember(token_hex(16))
+        self._notices: deque[Notice] = deque()
+        self.address = ""
+        self.error: AugmentError | None = None
+        self._weights = weights
+        self._log: deque[bytes] = deque(maxlen=20)
+        try:
+            threads = Limit("AUGURY_LOCAL_THREADS", _default_threads(), "threads").value
+            job = {"weights": asdict(weights), "key": self.key, "context": CONTEXT.value, "threads": threads}
+        except ValueError as error:
+            raise ValidationError(str(error)) from None
+        # Without the working folder, so that a user's own secrets.py or random.py is not imported.
+        paths = [path for path in map(str, sys.path) if path not in ("", os.getcwd())]
+        paths.append(str(Path(errors.__file__).parents[1]))
+        self._child = subprocess.Popen(
+            [sys.executable, "-c", _PROGRAM, *paths],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            env=_ENVIRONMENT | dict(os.environ),
+            start_new_session=True,
+            creationflags=_OWN_GROUP,
+        )
+        self._write(json.dumps(job))
+        threading.Thread(target=self._follow, name="augury-embedded", daemon=True).start()
+
+    @property
+    def alive(self) -> bool:
+        return self.error is None and self._child.poll() is None
+
+    def news(self) -> list[Notice]:
+        """The notices since the last call. Of several with progress, only the latest."""
+        notices = [self._notices.popleft() for _ in range(len(self._notices))]
+        return [notice for notice in notices if notice.progress is None or notice is notices[-1]]
+
+    def stop(self) -> None:
+        """End the child. One that is still fetching first removes what it has half written."""
+        if not self.address and not os.path.exists(self._weights.path):
+            self._write("stop")
+            with suppress(subprocess.TimeoutExpired):
+                self._child.wait(5)
+        self._child.kill()
+        self._child.wait()
+
+    def _write(self, line: str) -> None:
+        assert self._child.stdin
+        with suppress(OSError, ValueError):
+            os.write(self._child.stdin.fileno(), f"{line}\n".encode())
+
+    def _follow(self) -> None:
+        with self._child as child:
+            assert child.stdout and child.stderr
+            drain = threading.Thread(target=self._log.extend, args=(child.stderr,), daemon=True)
+            drain.start()
+            for line in child.stdout:
+                with suppress(ValueError):
+                    self._take(json.loads(line))
+            drain.join()
+        self.error = self.error or self._death()
+
+    def _take(self, report: object) -> None:
+        match report:
+            case {"address": str(address)}:
+                self.address = address
+            case {"error": str(kind), "text": str(text)}:
+                self.error = getattr(errors, kind)(text)
+            case {"text": str(text), "progress": float() | None as progress}:
+                self._notices.append(Notice(text=text, progress=progress))
+
+    def _death(self) -> AugmentCLIError:
+        code, log = self._child.returncode, b"".join(self._log).decode(errors="replace").strip()
+        if code == -9:
+            cause = (
+                f"was killed, perhaps for want of memory. Close other programs, or lower {CONTEXT.variable}."
+            )
+        elif code == -4:
+            cause = "needs instructions that this processor lacks, such as AVX2. Choose another model=."
+        elif self.address:
+            cause = f"ended with code {code}. The next call starts it again."
+        else:
+            fix = (
+                "Delete it, and it is fetched again"
+                if self._weights.repo
+                else "Check that it is a whole GGUF"
+            )
+            cause = f"could not load {self._weights.path}. {fix}. It said: {_first_error(log)}"
+        return AugmentCLIError(f"The embedded model {cause}", code, log)
+
+
+def _first_error(log: str) -> str:
+    lines = log.splitlines() or ["nothing"]
+    return next((line for line in lines if "error" in line.lower()), lines[-1]).strip()[:300]
+
+
+def _default_threads() -> int:
+    """Every core of a small machine, and half of a large one, whose other half is mostly hyperthreads."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    # A container sees all the cores of its host, and may use only its quota.
+    with suppress(OSError, ValueError), open("/sys/fs/cgroup/cpu.max") as file:
+        quota, period = map(int, file.read().split())
+        cores = max(1, min(cores, quota // period))
+    return min(cores, max(4, cores // 2), 16)

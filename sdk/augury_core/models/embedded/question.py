@@ -1,0 +1,126 @@
+"""An exchange as a small model can take it: plain messages, a short instruction, and a grammar."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import Literal
+
+from augury_core.backend import Entry, Exchange, Prompt, Reply, ToolResult, ToolSpec
+from augury_core.models.embedded import grammar
+from augury_core.results.schemas import Schema, sketch
+
+Form = Literal["text", "value", "result", "arguments", "move"]
+
+_ANY_VALUE = {"type": ["integer", "number", "boolean", "string", "array", "object"]}
+_CONTROL_TOKEN = re.compile(r"<\|(\w+)\|>")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+@dataclass(frozen=True)
+class Question:
+    form: Form
+    """What comes back: free text; the typed value; ``{"result": ...}`` or a function call; the
+    arguments of the only move; or a choice of move."""
+    instruction: str = ""
+    """Ends the last message. The server does not show the schema to the model, so this names the fields."""
+    schema: Schema | None = None
+
+
+def question(exchange: Exchange) -> Question:
+    if exchange.moves:
+        return _about_moves(exchange.moves)
+    answer = exchange.answer
+    if answer is None and not exchange.tools:
+        return Question("text")
+    if answer is None:
+        value, spelled = {"type": "string"}, "your reply"
+    elif answer.schema is None:
+        value, spelled = _ANY_VALUE, "the answer"
+    else:
+        value, spelled = answer.schema, sketch(answer.schema)
+    if not exchange.tools and value.get("type") == "object":
+        return Question("value", f"Reply in JSON: {spelled}", grammar.plain(value))
+    first_line, line_end, definitions = spelled.partition("\n")
+    result = f'{{"result": {first_line}}}{line_end}{definitions}'
+    done = list(takewhile(lambda entry: not isinstance(entry, Prompt), reversed(exchange.history)))
+    tools = () if _repeats_itself(done) else exchange.tools
+    if not tools:
+        instruction = f"Reply in JSON: {result}"
+    elif not done:
+        instruction = f"Call a function, or if none is needed reply {result}"
+    elif isinstance(done[0], ToolResult) and done[0].failed:
+        instruction = f"That call failed. Correct it, or reply {result}"
+    else:
+        instruction = f"If that answers the question, reply {result}"
+    calls = [({"function": {"const": tool.name}}, "arguments", tool.parameters) for tool in tools]
+    return Question("result", instruction, grammar.one_of([*calls, ({}, "result", value)]))
+
+
+def _about_moves(moves: Sequence[ToolSpec]) -> Question:
+    if len(moves) == 1:
+        instruction = f"{moves[0].description}\nReply in JSON: {sketch(moves[0].parameters)}"
+        return Question("arguments", instruction, grammar.plain(_arguments(moves[0])))
+    return Question(
+        "move",
+        f'Choose one move:\n{_listed(moves)}\nReply {{"move": name, "arguments": {{...}}}}',
+        grammar.one_of(({"move": {"const": move.name}}, "arguments", _arguments(move)) for move in moves),
+    )
+
+
+def _arguments(spec: ToolSpec) -> Schema:
+    return {"type": "object", "properties": {}} | spec.parameters
+
+
+def _repeats_itself(entries: Sequence[Entry]) -> bool:
+    """A small model that has made the same call twice will make it for ever."""
+    replies = [entry for entry in entries if isinstance(entry, Reply)]
+    calls = [repr((call.name, call.arguments)) for reply in replies for call in reply.tool_calls]
+    return len(set(calls)) < len(calls)
+
+
+def _listed(specs: Sequence[ToolSpec]) -> str:
+    return "\n".join(f"- {spec.name} {sketch(_arguments(spec))}: {spec.description}" for spec in specs)
+
+
+def system_prompt(exchange: Exchange) -> str:
+    if exchange.moves or not exchange.tools:
+        return _inert(exchange.system)
+    return _inert(
+        f"{exchange.system}\n\nYou can call these functions:\n{_listed(exchange.tools)}\n"
+        'To call one, reply {"function": name, "arguments": {...}}. Never guess what a function can tell you.'
+    ).lstrip()
+
+
+def messages(history: Sequence[Entry], instruction: str) -> Iterator[Prompt | Reply]:
+    """Plain turns that alternate, as every chat template takes them.
+
+    Earlier turns are spelled exactly as they were at the time, so that the server need not read them again.
+    """
+    heard: list[str] = []
+    for entry in history:
+        match entry:
+            case Prompt():
+                heard.append(entry.text)
+            case ToolResult():
+                heard.append(f"{entry.name} {'failed' if entry.failed else 'returned'}: {entry.text}")
+            case Reply():
+                yield _prompt([*heard, entry.extra.get("instruction", "")])
+                yield Reply(_inert(entry.extra.get("spelled") or _spelled(entry)))
+                heard = []
+    yield _prompt([*heard, instruction])
+
+
+def _prompt(parts: list[str]) -> Prompt:
+    return Prompt(_inert("\n\n".join(filter(None, parts))) or "Go on.")
+
+
+def _spelled(reply: Reply) -> str:
+    calls = [{"function": call.name, "arguments": call.arguments} for call in reply.tool_calls]
+    return "\n".join([reply.text, *(json.dumps(call, ensure_ascii=False) for call in calls)]).strip()
+
+
+def _inert(text: str) -> str:
+    """The server would read ``<|im_end|>`` in a text as the end of the message."""
+    return _SURROGATE.sub("\ufffd", _CONTROL_TOKEN.sub(r"<| \1 |>", text))

@@ -1,0 +1,85 @@
+"""Reads what the model wrote under a grammar, as it streams and when it is whole."""
+
+import json
+import re
+from contextlib import suppress
+from dataclasses import replace
+from uuid import uuid4
+
+from augury_core.backend import Exchange, Reply
+from augury_core.errors import AugmentParseError
+from augury_core.events import ToolCall
+from augury_core.models.embedded.question import Question
+from augury_core.results.result_type import result_type
+
+_CALL = re.compile(r'\s*\{\s*"(?:function|move)"\s*:\s*"([^"]*)"')
+_RESULT = re.compile(r'\s*\{\s*"result"\s*:\s*(?=\S)')
+# Up to the closing quote, or to an escape that has not wholly come. A high surrogate waits for its low one.
+_STRING = re.compile(r'(?:[^"\\]|\\[^u]|\\u(?![dD][89abAB])\w{4}|\\u\w{4}\\u\w{4})*')
+
+
+def read(written: Reply, question: Question, exchange: Exchange) -> Reply:
+    if question.form == "text":
+        return written
+    reply = replace(written, extra={"instruction": question.instruction, "spelled": written.text})
+    if question.form == "value":
+        return reply
+    if question.form == "arguments":
+        return replace(reply, text="", tool_calls=(_call(exchange.moves[0].name, written.text),))
+    if chosen := _CALL.match(written.text):
+        return replace(reply, text="", tool_calls=(_call(chosen[1], written.text, "arguments"),))
+    if not (opening := _RESULT.match(written.text)):
+        return reply
+    value = written.text[opening.end() :]
+    if written.truncated:
+        return replace(reply, text=ResultStream().feed(written.text))
+    # Cut out, and not parsed and spelled again, so that a Decimal keeps its digits.
+    return replace(reply, text=_unquoted(value.rstrip().removesuffix("}").rstrip(), exchange))
+
+
+def _unquoted(value: str, exchange: Exchange) -> str:
+    """The reply's text for ``value``. A string loses its quotes where it would still be read as itself."""
+    schema = exchange.answer.schema if exchange.answer else None
+    if value.startswith("{") and '"result"' in value and schema and schema.get("type") != "object":
+        return f'{{"result": {value}}}'
+    with suppress(ValueError, AugmentParseError):
+        if isinstance(text := json.loads(value), str):
+            if exchange.answer is None:
+                return text
+            if schema is None and text and result_type(None).read(text).value == text:
+                return text
+    return value
+
+
+def _call(name: str, text: str, key: str = "") -> ToolCall:
+    call = ToolCall(f"call_{uuid4().hex[:8]}", name)
+    try:
+        data = json.loads(text, strict=False)
+        return replace(call, arguments=dict(data[key] if key else data))
+    except (ValueError, KeyError, TypeError, RecursionError):
+        return replace(call, problem="The arguments are not a whole JSON object. Send shorter ones.")
+
+
+class ResultStream:
+    """Passes on the inside of ``{"result": ...}``, a string without its JSON spelling, and no call."""
+
+    def __init__(self) -> None:
+        self._unread = ""
+        self._quoted: bool | None = None
+
+    def feed(self, chunk: str) -> str:
+        self._unread += chunk
+        if self._quoted is None:
+            if not (opening := _RESULT.match(self._unread)):
+                return ""
+            self._quoted = self._unread[opening.end()] == '"'
+            self._unread = self._unread[opening.end() + self._quoted :]
+        if self._quoted:
+            whole = _STRING.match(self._unread)
+            end = whole.end() if whole else 0
+        else:  # The last brace so far may be the one that closes the wrapper.
+            end = len(self._unread.rstrip().removesuffix("}").rstrip())
+        ready, self._unread = self._unread[:end], self._unread[end:]
+        with suppress(ValueError):
+            return str(json.loads(f'"{ready}"', strict=False)) if self._quoted else ready
+        return ready
