@@ -15,6 +15,7 @@ AugmentError
 ├── ValidationError            also a ValueError: an argument that cannot work
 │   └── TeamFileError
 ├── PermissionDeniedError
+├── RunStoppedError
 ├── DownloadError
 ├── ReplayError
 └── StoreError
@@ -30,9 +31,11 @@ from augury_core.secrets import mask
 class AugmentError(Exception):
     """The root of every error that Augury raises on purpose."""
 
-    def __init__(self, message: str, status_code: int | None = None) -> None:
-        self.message = mask(str(message))
-        self.status_code = status_code
+    status_code: int | None = None
+
+    def __init__(self, message: str = "", status_code: int | None = None) -> None:
+        self.message = mask(str(message or self.__doc__))
+        self.status_code = status_code or self.status_code
         super().__init__(self.message)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -113,11 +116,13 @@ class AugmentWorkspaceError(AugmentError):
 class AuthenticationError(AugmentError):
     """A key is missing, or was refused."""
 
+    status_code = 401
+
 
 class RateLimitError(AugmentError):
     """The provider still refused when the time-out ran out."""
 
-    def __init__(self, message: str, retry_after: float | None = None) -> None:
+    def __init__(self, message: str = "", retry_after: float | None = None) -> None:
         super().__init__(message, 429)
         self.retry_after = retry_after
 
@@ -125,9 +130,13 @@ class RateLimitError(AugmentError):
 class NotFoundError(AugmentError):
     """There is no such model or session."""
 
+    status_code = 404
+
 
 class ValidationError(AugmentError, ValueError):
     """An argument cannot work."""
+
+    status_code = 400
 
 
 class TeamFileError(ValidationError):
@@ -136,6 +145,10 @@ class TeamFileError(ValidationError):
 
 class PermissionDeniedError(AugmentError):
     """The agent was denied a tool, and gave no answer without it."""
+
+
+class RunStoppedError(AugmentError):
+    """The run was stopped before it had a value."""
 
 
 class DownloadError(AugmentError):

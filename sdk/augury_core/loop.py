@@ -2,6 +2,7 @@
 
 import asyncio
 import atexit
+import os
 import signal
 import threading
 import weakref
@@ -97,7 +98,7 @@ class _KeptLoop:
 
     def __init__(self) -> None:
         self.loop = asyncio.new_event_loop()
-        weakref.finalize(self, _close, self.loop)
+        self.finalizer = weakref.finalize(self, _close, self.loop)
 
 
 def _close(loop: asyncio.AbstractEventLoop) -> None:
@@ -119,6 +120,19 @@ def background() -> asyncio.AbstractEventLoop:
             threading.Thread(target=_background.run_forever, name="augury", daemon=True).start()
             atexit.register(_finish, _background)
         return _background
+
+
+def _forget_loops() -> None:
+    """A forked child has neither the background thread nor a right to its parent's connections."""
+    global _background, _background_lock
+    _background, _background_lock = None, threading.Lock()
+    if _thread.kept:
+        _thread.kept.finalizer.detach()
+        _thread.kept = None
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_loops)
 
 
 def _finish(loop: asyncio.AbstractEventLoop) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from augury_core.events import Concern, RequestOpened, RequestSettled, ToolCall
+from augury_core.secrets import mask
 from augury_core.tools.policy import Policy
 from augury_core.tools.requests import Request, Requests
 
@@ -47,7 +48,7 @@ class Approvals:
             return None
         if not self.has_human():
             warnings.warn(
-                f"Denied {concern.title!r}, because no human is here to approve it. "
+                f"Denied {mask(concern.title)!r}, because no human is here to approve it. "
                 'Pass on_request= to decide, or approval="off" to allow everything.',
                 stacklevel=1,
             )

@@ -173,10 +173,10 @@ class Agent:
             return _failure(error)
 
     def _prepare(self, call: ToolCall) -> Action | str:
-        if call.name not in self.tools:
-            raise ToolError(f"There is no tool {call.name!r}. Tools: {', '.join(self.tools) or 'none'}.")
         if call.problem:
             raise ToolError(call.problem)
+        if call.name not in self.tools:
+            raise ToolError(f"There is no tool {call.name!r}. Tools: {', '.join(self.tools) or 'none'}.")
         return self.tools[call.name].prepare(call.arguments)
 
     async def _hold(

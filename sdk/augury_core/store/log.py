@@ -22,23 +22,18 @@ class Storage(Protocol):
 
     def read(self, after: int = 0) -> Iterator[Event]: ...
 
-    def close(self) -> None: ...
-
 
 class Memory:
     """Storage that lasts as long as the process."""
 
-    def __init__(self) -> None:
-        self._events: list[Event] = []
+    def __init__(self, events: Sequence[Event] = ()) -> None:
+        self._events = list(events)
 
     def write(self, events: Sequence[Event]) -> None:
         self._events.extend(events)
 
     def read(self, after: int = 0) -> Iterator[Event]:
         return iter(self._events[after:])
-
-    def close(self) -> None:
-        pass
 
 
 class EventLog:
@@ -50,7 +45,7 @@ class EventLog:
     def __init__(self, storage: Storage | None = None) -> None:
         self.storage = storage or Memory()
         self.lock = threading.RLock()
-        self.seq = 0
+        self.seq = self.published = 0
         self.on_failure: Callable[[StoreError], None] = lambda error: None
         self._folds: list[Follower] = []
         self._followers: tuple[Follower, ...] = ()
@@ -140,6 +135,7 @@ class EventLog:
 
     def publish(self, event: Event) -> None:
         """Show ``event`` to the followers, without storing it."""
+        self.published = max(self.published, event.seq)
         for follower in self._followers:
             try:
                 follower(event)

@@ -87,16 +87,23 @@ class Requests:
     def __init__(self, log: EventLog) -> None:
         self.log = log
         self.open: dict[str, Request] = {}
-        self.before_settling: Callable[[Request, str], None] = lambda request, text: None
-        self.after_settling: Callable[[Request], None] = lambda request: None
-        """Appends what follows from an answer, so that both are committed as one."""
+        self.record: Callable[[RequestSettled], bool] = self._record
+        """Logs an answer if its request is still open. A session also logs what follows from it."""
+        self._uncommitted: dict[str, Request] = {}
         log.fold(self._apply)
+        log.follow(self._announce)
 
     def _apply(self, event: Event) -> None:
         if isinstance(event, RequestOpened):
             self.open[event.id] = Request(event, self)
         elif isinstance(event, RequestSettled) and (request := self.open.pop(event.id, None)):
             request.settled = event
+            self._uncommitted[event.id] = request
+
+    def _announce(self, event: Event) -> None:
+        if isinstance(event, RequestSettled) and (request := self._uncommitted.pop(event.id, None)):
+            while request._watchers:
+                request._watchers.pop(0)()
 
     def next_id(self) -> str:
         """The id for a ``RequestOpened`` that is appended next."""
@@ -104,19 +111,15 @@ class Requests:
 
     def settle(self, request: Request, outcome: Outcome, text: str = "", by: str = "augury") -> bool:
         with self.log.lock:
-            if request.settled is None:
-                self.before_settling(request, text)
-            if request.settled is not None:
-                return False
             agent, run = request.agent, request.opened.run
-            self.log.append(
+            return request.settled is None and self.record(
                 RequestSettled(agent=agent, run=run, id=request.id, outcome=outcome, text=text, by=by)
             )
-            self.after_settling(request)
-            self.log.commit()
-            while request._watchers:
-                request._watchers.pop(0)()
-            return True
+
+    def _record(self, answer: RequestSettled) -> bool:
+        self.log.append(answer)
+        self.log.commit()
+        return True
 
     async def outcome(self, request: Request) -> RequestSettled:
         """Wait until ``request`` is settled or expires. Cancelling the wait withdraws the request."""

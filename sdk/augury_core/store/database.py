@@ -1,0 +1,145 @@
+"""One session's events in SQLite."""
+
+import json
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from augury_core.errors import SessionLockedError, StoreError
+from augury_core.events import Event
+from augury_core.events.codec import from_data, to_json
+
+FORMAT = 1
+FILE = "events.db"
+
+
+class DamagedError(StoreError):
+    """The file is not a whole event log."""
+
+
+class Database:
+    """The storage of a session's log. Anyone may read; only the holder of the lock writes."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._writer: sqlite3.Connection | None = None
+        self._lock = FileLock(folder / "writer.lock", thread_local=False, mode=0o600)
+
+    def create(self, events: Sequence[Event]) -> None:
+        """Write a new file. It appears whole or not at all, so a crash leaves no empty session."""
+        draft = self.folder / f"{FILE}.new"
+        with self._explained():
+            draft.touch(mode=0o600)
+            with closing(sqlite3.connect(draft)) as connection:
+                connection.execute(f"PRAGMA user_version = {FORMAT}")
+                connection.execute("CREATE TABLE events (seq INTEGER PRIMARY KEY, kind TEXT, data TEXT)")
+                _insert(connection, events)
+                connection.execute("PRAGMA journal_mode = WAL")
+            draft.rename(self.folder / FILE)
+
+    def claim(self) -> None:
+        """Become the one writer."""
+        with self._explained():
+            try:
+                # Long enough to outlast another process's look at whether the session is running.
+                self._lock.acquire(timeout=0.1, poll_interval=0.01)
+            except Timeout:
+                raise self.locked_error() from None
+            try:
+                self._writer = self._connect()
+                # A commit then survives a killed process without waiting for the disk.
+                self._writer.execute("PRAGMA synchronous = NORMAL")
+            except BaseException:
+                self.release()
+                raise
+
+    def release(self) -> None:
+        if self._writer is not None:
+            self._writer.close()
+            self._writer = None
+        self._lock.release()
+
+    def has_writer(self) -> bool:
+        if self._lock.is_locked:
+            return True
+        if not Path(self._lock.lock_file).exists():
+            return False
+        try:
+            with self._explained(), FileLock(self._lock.lock_file, timeout=0, mode=0o600):
+                return False
+        except SessionLockedError:
+            return True
+
+    def locked_error(self) -> SessionLockedError:
+        name = self.folder.name
+        return SessionLockedError(
+            f"Session {name} is running elsewhere. Stop it there, or read it with Session.watch({name!r})."
+        )
+
+    def write(self, events: Sequence[Event]) -> None:
+        if not events:
+            return
+        if self._writer is None:
+            raise self.locked_error()
+        with self._explained():
+            _insert(self._writer, events)
+
+    def read(self, after: int = 0) -> Iterator[Event]:
+        for seq, event in enumerate(self.select("WHERE seq > ? ORDER BY seq", after), after + 1):
+            if event.seq != seq:
+                raise self.damaged_error(f"event {seq} is missing")
+            yield event
+
+    def select(self, clause: str, *parameters: object) -> Iterator[Event]:
+        with self._explained(), closing(self._connect()) as connection:
+            for seq, data in connection.execute(f"SELECT seq, data FROM events {clause}", parameters):
+                try:
+                    event = from_data(json.loads(data))
+                except (ValueError, TypeError):
+                    raise self.damaged_error(f"event {seq} is unreadable") from None
+                yield event
+
+    def damaged_error(self, cause: str) -> DamagedError:
+        return DamagedError(f"The store of session {self.folder.name} is damaged: {cause}.")
+
+    def _connect(self) -> sqlite3.Connection:
+        address = f"{(self.folder / FILE).as_uri()}?mode=rw"
+        connection = sqlite3.connect(address, uri=True, check_same_thread=False)
+        try:
+            (version,) = connection.execute("PRAGMA user_version").fetchone()
+            if version > FORMAT:
+                raise StoreError(
+                    f"Session {self.folder.name} has format {version}, and this Augury reads up to "
+                    f"format {FORMAT}. Upgrade augury-nb to open it."
+                )
+            if version < 1:
+                raise self.damaged_error("it has no format version")
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except Timeout:
+            raise self.locked_error() from None
+        except (sqlite3.OperationalError, OSError) as error:
+            if str(error).startswith(("no such ", "Could not decode")):
+                raise self.damaged_error("its table of events is unreadable") from None
+            raise StoreError(
+                f"Cannot use the store in {self.folder}: {error}. "
+                "Check that the disk is not full and that the folder is yours, then resume the session."
+            ) from None
+        except sqlite3.DatabaseError as error:
+            raise self.damaged_error(str(error)) from None
+
+
+def _insert(connection: sqlite3.Connection, events: Sequence[Event]) -> None:
+    rows = [(event.seq, type(event).__name__, to_json(event)) for event in events]
+    with connection:
+        connection.executemany("INSERT INTO events VALUES (?, ?, ?)", rows)

@@ -1,0 +1,56 @@
+"""The type of a team's answer, also where a session was opened without its ``return_type``."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from augury_core.errors import AugmentParseError
+from augury_core.events import Reason, TurnEnded, Usage
+from augury_core.results import schemas
+from augury_core.results.result_type import ResultType, result_type
+from augury_core.team.snapshot import Result
+from augury_core.tools.tool import Refusal
+
+
+@dataclass(frozen=True)
+class AnswerType:
+    reader: ResultType | None
+    schema: dict[str, Any] | None
+
+    @classmethod
+    def of(cls, return_type: Any, stored_schema: dict[str, Any] | None = None) -> "AnswerType":
+        reader = result_type(return_type)
+        if reader.answer.schema is None or return_type is str:
+            return cls(None, stored_schema)
+        return cls(reader, reader.answer.schema)
+
+    @property
+    def sketch(self) -> str:
+        return schemas.sketch(self.schema) if self.schema else ""
+
+    @property
+    def object_schema(self) -> dict[str, Any] | None:
+        if self.reader:
+            return self.reader.answer.object_schema
+        return self.schema if self.schema and self.schema.get("type") == "object" else None
+
+    def check(self, draft: str) -> None:
+        """Refuse a ``FINAL:`` that is no valid value, so that votes are on one that is."""
+        try:
+            if self.reader:
+                self.reader.read(draft)
+            elif self.schema:
+                json.loads(draft)
+        except (AugmentParseError, ValueError, RecursionError) as error:
+            raise Refusal(
+                f"Not sent: after FINAL: must come JSON of the form {self.sketch}. {error}"
+            ) from None
+
+    def result(self, ended: TurnEnded, usage: Usage) -> Result[Any]:
+        value, detail = None, ended.detail
+        if ended.reason in (Reason.COMPLETED, Reason.IDLE):
+            try:
+                value = self.reader.read(ended.text).value if self.reader else ended.text or None
+            except AugmentParseError as error:
+                detail = f"The team's last word does not fit the return type, so there is no value. {error}"
+        return Result(value, ended.text, ended.reason, usage, detail)

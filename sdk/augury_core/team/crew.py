@@ -1,0 +1,131 @@
+"""A team file's agents made ready to work: their models, prompts and tools."""
+
+import weakref
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from augury_core.agent import choice
+from augury_core.agent.approvals import Approvals
+from augury_core.agent.step import Agent, Move
+from augury_core.backend import Backend
+from augury_core.errors import ValidationError
+from augury_core.team import constrained, prompts, protocol, scripted
+from augury_core.team.answers import AnswerType
+from augury_core.team.file.config import AgentConfig, TeamConfig
+from augury_core.team.humans import Humans
+from augury_core.team.ledger import Ledger
+from augury_core.team.message_tools import message_tools
+from augury_core.tools.functions import function_tool
+from augury_core.tools.policy import Policy
+from augury_core.tools.tool import Tool
+from augury_core.tools.workspace import roots, workspace_tools
+
+Function = Callable[..., Any] | Tool
+Functions = Sequence[Function] | Mapping[str, Sequence[Function]]
+"""For every agent, or by agent id, with ``"*"`` for every agent."""
+
+
+def function_tools(config: TeamConfig, functions: Functions | None) -> dict[str, list[Tool]]:
+    given = functions if isinstance(functions, Mapping) else {"*": functions or ()}
+    ids = [agent.id for agent in config.agents]
+    if unknown := [name for name in given if name not in (*ids, "*")]:
+        raise ValidationError(
+            f"functions= names {unknown[0]!r}, which is no agent. Agents: {', '.join(ids)}."
+        )
+    made = {name: [function_tool(function) for function in listed] for name, listed in given.items()}
+    by_agent = {name: made.get("*", []) + made.get(name, []) for name in ids}
+    for tools in by_agent.values():
+        names = ["send_message", "read_resource", "ask_user", "create_thread", *(t.spec.name for t in tools)]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise ValidationError(f"An agent would have two tools named {twice[0]!r}. Rename the function.")
+    return by_agent
+
+
+def connect(config: TeamConfig, folder: Path) -> dict[str, Backend]:
+    """The model of each agent that can be called on. A missing key shows here, before any work."""
+    backends = {}
+    for agent in config.agents:
+        if not agent.scripted and agent.id in protocol.pool(config):
+            root = roots(config.tools_for(agent), folder)[0]
+            settings = agent.model_settings()
+            if choice.resolve(settings).brings_tools:
+                settings = replace(settings, workspace_root=root)
+            backends[agent.id] = choice.connect(settings)
+    return backends
+
+
+def policy_of(config: TeamConfig, agent: AgentConfig, *, in_notebook: bool) -> Policy:
+    settings = config.tools_for(agent).approval
+    policy = settings.policy()
+    if agent.scripted:
+        policy = replace(policy, bypass=True)
+    if in_notebook and "ttl_seconds" not in settings.model_fields_set:
+        policy = replace(policy, ttl_seconds=None)
+    return policy
+
+
+class Crew:
+    def __init__(
+        self,
+        ledger: Ledger,
+        humans: Humans,
+        answer: AnswerType,
+        functions: Mapping[str, Sequence[Tool]],
+        backends: Mapping[str, Backend] | None = None,
+    ) -> None:
+        self._ledger, self._humans, self._answer = ledger, humans, answer
+        self._config, self._folder = ledger.state.config, Path(ledger.start.folder)
+        self._backends = connect(self._config, self._folder) if backends is None else backends
+        weakref.finalize(self, _close, self._backends.values())
+        self._tool_moves: dict[str, list[Move]] = {}
+        self.agents = {
+            agent.id: self._make(agent, functions[agent.id])
+            for agent in self._config.agents
+            if agent.id in protocol.pool(self._config)
+        }
+
+    def moves(self, agent: str) -> list[Move]:
+        moves = constrained.signal_moves(self._ledger.state, agent, self._answer.object_schema)
+        return moves and moves + self._tool_moves[agent]
+
+    def close(self) -> None:
+        _close(self._backends.values())
+
+    def _make(self, agent: AgentConfig, functions: Sequence[Tool]) -> Agent:
+        config, member = self._config, self._ledger.state.members[agent.id]
+        policy = policy_of(config, agent, in_notebook=self._humans.in_notebook)
+        tools = message_tools(
+            self._ledger,
+            agent.id,
+            check_final=self._answer.check,
+            has_human=self._humans.present,
+            ttl_seconds=policy.ttl_seconds,
+        )
+        if agent.scripted:
+            tools = {name: scripted.with_placeholders(tool, member) for name, tool in tools.items()}
+        elif config.protocol:
+            del tools["create_thread"]
+        own = {tool.spec.name: tool for tool in functions}
+        workspace = {}
+        if agent.scripted or not choice.resolve(agent.model_settings()).brings_tools:
+            workspace = workspace_tools(config.tools_for(agent), self._folder)
+        # A model held to a schema is small and slow. It is offered only the tools that someone asked for.
+        asked_for = "tools" in config.model_fields_set | agent.model_fields_set
+        self._tool_moves[agent.id] = [Move(t.spec) for t in (workspace | own if asked_for else own).values()]
+        return Agent(
+            name=agent.id,
+            backend=scripted.ScriptedBackend(agent, member) if agent.scripted else self._backends[agent.id],
+            system=prompts.system_prompt(config, agent, self._answer.sketch),
+            tools=tools | workspace | own,
+            approvals=Approvals(policy, self._ledger.requests, self._humans.present, wait=False),
+            conversation=member.conversation,
+            log=self._ledger.log,
+            timeout=agent.timeout,
+        )
+
+
+def _close(backends: Iterable[Backend]) -> None:
+    for backend in backends:
+        backend.close()

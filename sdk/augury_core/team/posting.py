@@ -1,0 +1,227 @@
+"""The rules for making a thread, sending a message and asking the human."""
+
+import re
+from collections.abc import Callable, Generator, Sequence
+
+from augury_core import limits
+from augury_core.errors import ValidationError
+from augury_core.events import Event, MessageSent, Phase, Reason, RequestOpened, RequestSettled, ThreadCreated
+from augury_core.events.agent import Outcome
+from augury_core.team import protocol, roster, signals
+from augury_core.team.moves import describe, legal_moves
+from augury_core.team.protocol import Events
+from augury_core.team.state import HUMAN, State
+from augury_core.tools.tool import Refusal, ToolError
+
+Call = Generator[Event, None, str]
+"""An agent's call: its events, and then its result. A refusal is raised before the first event."""
+
+
+def create_thread(state: State, agent: str, name: str, participants: Sequence[str]) -> Call:
+    name = name.strip()
+    if name.casefold() == HUMAN or not (name.isprintable() and re.fullmatch(r"[^\[\]]{1,80}", name)):
+        raise ToolError(
+            f"A thread's name is one line of up to 80 characters, without brackets, and not {HUMAN}."
+        )
+    if state.config.protocol and name not in state.threads:
+        raise Refusal(f"No new thread can be made. {_threads(state)}")
+    named = _known(state, participants, protocol.pool(state.config)) or state.active
+    joined = dict.fromkeys((*state.threads.get(name, ()), agent, *named))
+    existed = name in state.threads
+    yield ThreadCreated(name=name, participants=tuple(each for each in joined if each != HUMAN), agent=agent)
+    return f"Thread {name} {'exists already' if existed else 'is made'}."
+
+
+def send_message(
+    state: State,
+    agent: str,
+    thread: str,
+    content: str,
+    mentions: Sequence[str],
+    check_final: Callable[[str], object],
+) -> Call:
+    _check_sender(state, agent, content)
+    if thread not in state.threads:
+        raise ToolError(no_such_thread(state, thread))
+    named = _known(state, mentions, state.active)
+    legal = legal_moves(state, agent)
+    if legal.thread and thread not in (legal.thread, HUMAN):
+        raise Refusal(f"Not sent: only {legal.thread} and {HUMAN} are open. {describe(state, agent)}")
+    signal = signals.parse(content) if state.gated and legal.thread in (None, thread) else None
+    if signal and signal.name not in _SIGNALS_OF[state.phase]:
+        signal = None
+    if signal:
+        if signal.name in ("READY", "APPROVE") and agent in state.gate.votes:
+            return "Your vote is in already."
+        _check_signal(state, agent, signal, check_final)
+    to_all = signal and signal.name in (*signals.DRAFTS, "REJECT")
+    readers = state.active if to_all else named or state.threads[thread]
+    targets = tuple(name for name in readers if name != agent and name in state.active)
+    yield MessageSent(
+        thread=thread,
+        author=agent,
+        content=content,
+        mentions=named,
+        targets=targets,
+        signal=signal.name if signal else None,
+        phase=state.phase,
+        step=state.members[agent].step,
+    )
+    if signal and state.gate.request and state.gate.draft is state.messages[-1]:
+        yield from protocol.withdraw(state.gate.request)  # The human was shown another draft.
+    yield from protocol.review_gate(state)
+    if (
+        not signal
+        and state.gated
+        and (signals.parse(content) or signals.near_misses(content) & {*legal.signals})
+    ):
+        rule = "A signal counts in its own phase and thread, at the very start of a message, with its colon."
+        return f"Sent, but not as a signal. {rule} {describe(state, agent)}"
+    return "Sent."
+
+
+_SIGNALS_OF: dict[Phase | None, tuple[str, ...]] = {
+    Phase.P1_EXPLORE: ("READY",),
+    Phase.P2_SPLIT: ("PROPOSE", "APPROVE", "REJECT"),
+    Phase.P3_EXECUTE: ("APPROVE", "REJECT"),
+    Phase.P4_REVIEW: ("APPROVE", "REJECT"),
+    Phase.P5_SUBMIT: ("FINAL", "APPROVE", "REJECT"),
+}
+
+
+def _check_signal(
+    state: State, agent: str, signal: signals.Signal, check_final: Callable[[str], object]
+) -> None:
+    draft, is_draft = state.gate.draft, signal.name in signals.DRAFTS
+    if signal.name not in legal_moves(state, agent).signals:
+        cause = (
+            f"{draft.author}'s draft owns this gate"
+            if draft
+            else f"{state.submitter} drafts the answer"
+            if is_draft
+            else "there is no draft to vote on yet"
+        )
+        raise Refusal(f"Not sent: {cause}. {describe(state, agent)}")
+    if draft and draft.author != agent and state.members[agent].step < draft.seq:
+        raise Refusal("Not sent: a new draft came while you were working. Read it, then vote.")
+    if is_draft and not signal.body:
+        raise Refusal(f"Not sent: the draft after {signal.name}: is empty.")
+    if signal.name == "FINAL":
+        check_final(signal.body)
+
+
+def ask_user(
+    state: State,
+    agent: str,
+    question: str,
+    options: Sequence[str],
+    thread: str,
+    expires: float | None,
+    human: bool,
+) -> Call:
+    _check_sender(state, agent, question + "".join(options))
+    if thread not in state.threads:
+        raise ToolError(no_such_thread(state, thread))
+    open_here = legal_moves(state, agent).thread in (None, thread)
+    yield MessageSent(
+        thread=thread if open_here else HUMAN,
+        author=agent,
+        content=question,
+        mentions=(HUMAN,),
+        phase=state.phase,
+        step=state.members[agent].step,
+    )
+    if not human:
+        return "There will be no answer: no human is here. Decide for yourself."
+    yield RequestOpened(
+        agent=agent,
+        id=f"request-{state.seq + 1}",
+        kind="question",
+        title=question,
+        options=tuple(options),
+        step=state.members[agent].step,
+        expires=expires,
+    )
+    return "Asked. The answer will come as mail."
+
+
+def human_message(state: State, text: str) -> Events:
+    """The human writes. That starts a turn where none runs, and a new round after the end."""
+    if problem := content_problem(text):
+        raise ValidationError(problem)
+    if not state.begun:
+        yield from protocol.begin_session(state, text)
+        return
+    named, signal, request = _mentions(state, text), signals.parse(text), state.gate.request
+    if request and signal and signal.name in ("APPROVE", "REJECT"):
+        if not state.turn:
+            yield from protocol.go_on(state)
+        outcome: Outcome = "approved" if signal.name == "APPROVE" else "denied"
+        yield from protocol.settle(
+            state, RequestSettled(agent="", id=request.id, outcome=outcome, text=signal.body)
+        )
+        return
+    new_round = state.phase is Phase.COMPLETED
+    staying = protocol.first_roster(state.config) if new_round else state.active
+    if len({*staying, *named}) > protocol.most_active(state.config):
+        raise ValidationError(
+            f"The roster is full. Write to {', '.join(staying)}, or raise protocol.roster.max."
+        )
+    if new_round:
+        if state.turn:
+            yield protocol.end(state, Reason.COMPLETED)
+        yield from protocol.begin_follow_up(state, text)
+    elif not state.turn:
+        yield from protocol.go_on(state)
+    if request and state.gate.stuck:
+        yield from protocol.withdraw(request)
+    yield from protocol.change_roster(state, tuple(dict.fromkeys((*state.active, *named))), state.submitter)
+    targets = state.active if new_round else named or state.active
+    yield MessageSent(
+        thread=HUMAN, author=HUMAN, content=text, mentions=named, targets=targets, phase=state.phase
+    )
+    yield from protocol.review_gate(state)
+
+
+def content_problem(text: str) -> str:
+    if not text.strip():
+        return "The message is empty."
+    if len(text.encode(errors="replace")) > limits.MESSAGE_BYTES.value:
+        return limits.MESSAGE_BYTES.refusal("The message")
+    return ""
+
+
+def _mentions(state: State, text: str) -> tuple[str, ...]:
+    """The agents that the human names. A mistyped name at the start would otherwise go to everyone."""
+    ids, named = protocol.pool(state.config), {}
+    for match in re.finditer(r"(?<![\w@])@(?=(\S.{0,199}))", text := text.strip()):
+        if name := roster.leading_id(match[1], ids):
+            named[name] = None
+        elif match.start() == 0 and not roster.leading_id(match[1], ("all", "everyone")):
+            raise ValidationError(f"There is no agent @{match[1].split()[0]}. Agents: {', '.join(ids)}.")
+    return tuple(named)
+
+
+def _check_sender(state: State, agent: str, content: str) -> None:
+    if state.turn is None or state.phase is Phase.COMPLETED:
+        raise Refusal("Not sent: the session has ended.")
+    if agent not in state.active:
+        raise Refusal("Not sent: the agreed plan has put you on the bench.")
+    if problem := content_problem(content):
+        raise ToolError(problem)
+
+
+def _known(state: State, names: Sequence[str], valid: Sequence[str]) -> tuple[str, ...]:
+    spellings = {name.casefold(): name for name in (*valid, HUMAN)} if names else {}
+    wanted = [name.strip().removeprefix("@").casefold() for name in names]
+    if unknown := [name for name in wanted if name not in spellings]:
+        raise ToolError(f"{unknown[0][:80]!r} is not at work here. Valid: {', '.join(spellings.values())}.")
+    return tuple(dict.fromkeys(spellings[name] for name in wanted))
+
+
+def no_such_thread(state: State, thread: str) -> str:
+    return f"There is no thread {thread[:80]!r}. {_threads(state)}"
+
+
+def _threads(state: State) -> str:
+    return f"Threads: {', '.join(state.threads)}."

@@ -1,0 +1,320 @@
+"""All that a session knows: a fold over its events, and nothing else."""
+
+from dataclasses import dataclass, field
+
+from augury_core.agent.approvals import denial
+from augury_core.agent.conversation import Conversation
+from augury_core.events import (
+    AgentEvent,
+    AgentFailed,
+    Compacted,
+    Event,
+    MailSent,
+    MessageSent,
+    Phase,
+    PhaseChanged,
+    Prompted,
+    Replied,
+    RequestOpened,
+    RequestSettled,
+    RosterChanged,
+    StepFailed,
+    StepStarted,
+    ThreadCreated,
+    ToolFinished,
+    ToolStarted,
+    TurnEnded,
+    TurnStarted,
+    Usage,
+)
+from augury_core.team import attention, signals
+from augury_core.team.file.config import TeamConfig
+
+HUMAN = "human"
+
+
+@dataclass(frozen=True, slots=True)
+class Mail:
+    item: MessageSent | str
+    """A message, or Augury's own word."""
+    whole: bool = True
+    """Attention may not shorten it."""
+
+
+@dataclass
+class Member:
+    id: str
+    own_floor: float = 0
+    conversation: Conversation = field(default_factory=Conversation)
+    inbox: list[Mail] = field(default_factory=list)
+    best_score: float = 0
+    has_whole_mail: bool = False
+    called: bool = False
+    """Its inbox holds something that wakes it even after its vote."""
+    mid_thought: bool = False
+    """It has read something, mail or a tool's result, that it has not yet replied to."""
+    silent_replies: int = 0
+    fruitless_steps: int = 0
+    """Steps running, since its last mail, in which no call worked."""
+    step: int = 0
+    calling: bool = False
+    model: str = ""
+    replies: int = 0
+    usage: Usage = field(default_factory=Usage)
+    own_threads: list[str] = field(default_factory=list)
+    error: str = ""
+
+    def deliver(self, mail: Mail, *, calls: bool, score: float = 0) -> None:
+        self.inbox.append(mail)
+        self.best_score = max(self.best_score, score)
+        self.has_whole_mail |= mail.whole
+        self.called |= calls
+
+    def rouse(self) -> None:
+        self.silent_replies = self.fruitless_steps = 0
+
+
+@dataclass
+class Gate:
+    """The present phase's votes."""
+
+    draft: MessageSent | None = None
+    last_draft: MessageSent | None = None
+    """Outlives a rejection, for the human who may open the gate anyway."""
+    votes: set[str] = field(default_factory=set)
+    rejections: int = 0
+    reminded: bool = False
+    request: RequestOpened | None = None
+    stuck: bool = False
+    """The request asks to open the gate without an agreement."""
+
+
+@dataclass
+class Turn:
+    started: float = 0
+    steps: int = 0
+    tokens: int = 0
+
+
+class State:
+    def __init__(self, config: TeamConfig) -> None:
+        self.config = config
+        self.members = {agent.id: Member(agent.id, agent.attention.floor) for agent in config.agents}
+        self.active: tuple[str, ...] = ()
+        self.submitter = ""
+        self.threads: dict[str, tuple[str, ...]] = {HUMAN: ()}
+        self.messages: list[MessageSent] = []
+        self.by_thread: dict[str, list[MessageSent]] = {HUMAN: []}
+        self.tasks: list[str] = []
+        self.plan = self.answer = self.last_said = self.last_scripted = ""
+        self.phases: tuple[Phase, ...] = ()
+        self.phase: Phase | None = None
+        self.gate = Gate()
+        self.requests: dict[str, RequestOpened] = {}
+        self.approved: dict[str, RequestOpened] = {}
+        """Approved calls that have no result yet."""
+        self.running_late: set[str] = set()
+        self.turn: Turn | None = None
+        self.ended: TurnEnded | None = None
+        self.steps = self.seq = 0
+        self.usage = Usage()
+        self._scripted = {agent.id for agent in config.agents if agent.scripted}
+
+    @property
+    def begun(self) -> bool:
+        return bool(self.turn or self.ended)
+
+    @property
+    def gated(self) -> bool:
+        """Whether the team works towards the end of a phase, and is not free-form or done."""
+        return self.phase not in (None, Phase.COMPLETED)
+
+    @property
+    def needs_draft(self) -> bool:
+        return self.phase in (Phase.P2_SPLIT, Phase.P5_SUBMIT) and self.gate.draft is None
+
+    @property
+    def agreed(self) -> bool:
+        return self.gated and bool(self.active) and not self.needs_draft and self.gate.votes >= {*self.active}
+
+    @property
+    def gate_thread(self) -> str | None:
+        if self.config.protocol is not None:
+            return self.config.protocol.gates.get(self.phase) if self.phase else None
+        return self.config.gate.thread_name if self.config.gate and self.gated else None
+
+    def apply(self, event: Event) -> None:
+        self.seq = event.seq
+        if isinstance(event, AgentEvent):
+            self._apply_request(event)
+            if member := self.members.get(event.agent):
+                self._apply_to_member(event, member)
+            return
+        match event:
+            case MessageSent():
+                self._deliver(event)
+                self._count(event)
+            case ThreadCreated():
+                self.threads[event.name] = event.participants
+                self.by_thread.setdefault(event.name, [])
+                if event.agent:
+                    self.members[event.agent].own_threads.append(event.name)
+            case PhaseChanged():
+                draft = self.gate.last_draft and signals.parse(self.gate.last_draft.content)
+                if draft and draft.name == "FINAL":
+                    self.answer = draft.body
+                elif draft:
+                    self.plan = draft.body
+                self.phase, self.gate = event.phase, Gate()
+                self._rouse_all()
+                for member in self.members.values():
+                    member.mid_thought = self.phase is None
+            case RosterChanged():
+                self.active, self.submitter = event.active, event.submitter
+                self.gate.votes &= {*event.active}
+                for name in event.active:
+                    self.members[name].error = ""
+            case TurnStarted():
+                self._begin_turn(event)
+            case TurnEnded():
+                self.turn, self.ended = None, event
+                for member in self.members.values():
+                    member.calling = False
+
+    def _begin_turn(self, event: TurnStarted) -> None:
+        first = not self.begun
+        self.turn, self.ended = Turn(event.time), None
+        if event.phases:
+            self.phases, self.phase, self.gate = event.phases, event.phases[0], Gate()
+            self.answer = self.last_said = ""
+        if event.task:
+            self.tasks.append(event.task)
+        for name in self.active if first else ():  # A later task comes as the human's message.
+            self.members[name].deliver(Mail(f"Task: {event.task}" if event.task else "Begin."), calls=True)
+        self.gate.reminded = False
+        self._rouse_all()
+
+    def _apply_to_member(self, event: AgentEvent, member: Member) -> None:
+        if isinstance(event, StepStarted):
+            self.steps += 1
+            if self.turn:
+                self.turn.steps += 1
+        elif isinstance(event, Replied):
+            self.usage += event.usage
+            member.usage += event.usage
+            if self.turn:  # A budget must also hold for a server that reports no usage.
+                self.turn.tokens += (
+                    event.usage.total_tokens or (member.conversation.chars + len(event.text)) // 4
+                )
+        if event.run:
+            return
+        member.conversation.apply(event)
+        match event:
+            case Prompted():
+                if member.inbox:
+                    member.rouse()
+                member.inbox, member.best_score = [], 0
+                member.has_whole_mail = member.called = False
+                member.mid_thought = True
+            case StepStarted():
+                member.step, member.model, member.calling = event.seq, event.model, True
+            case StepFailed():
+                member.calling = False
+                if not event.cancelled:
+                    member.mid_thought = False
+                    member.silent_replies += 1
+            case Compacted():
+                member.mid_thought = True
+                member.silent_replies = 0
+            case Replied():
+                member.calling = False
+                member.replies += 1
+                member.fruitless_steps += 1
+                member.mid_thought = bool(event.tool_calls)
+                member.silent_replies = 0 if event.tool_calls else member.silent_replies + 1
+                self.last_said = event.text.strip() or self.last_said
+                if member.id in self._scripted:
+                    self.last_scripted = member.id
+            case ToolFinished(request="", status="completed" | "pending_approval"):
+                member.fruitless_steps = 0
+                if event.name == "send_message" and member.id in self.gate.votes:
+                    member.mid_thought = False
+            case MailSent():
+                member.deliver(Mail(event.text), calls=event.reminder)
+                self.gate.reminded |= event.reminder
+            case AgentFailed():
+                member.error = event.error
+                self.active = tuple(name for name in self.active if name != member.id)
+                self.gate.votes.discard(member.id)
+                self.submitter = "" if self.submitter == member.id else self.submitter
+
+    def _apply_request(self, event: AgentEvent) -> None:
+        match event:
+            case RequestOpened():
+                self.requests[event.id] = event
+                if event.kind == "gate":
+                    self.gate.request, self.gate.stuck = event, not self.agreed
+            case RequestSettled():
+                opened = self.requests.pop(event.id)
+                if opened.kind == "gate":
+                    self.gate.request = None
+                elif opened.kind == "question" and event.outcome not in ("answered", "cancelled"):
+                    fate = "expired" if event.outcome == "expired" else f"was declined. {event.text}".strip()
+                    self._call(opened.agent, f"Your question {opened.title!r} {fate}")
+                elif opened.call and event.outcome == "approved":
+                    self.approved[event.id] = opened
+                elif opened.call:
+                    self._call(opened.agent, f"{opened.title}\n{denial(event)}")
+            case ToolStarted() if event.request:
+                self.running_late.add(event.request)
+            case ToolFinished() if event.request:
+                self.running_late.discard(event.request)
+                title = self.approved.pop(event.request).title
+                self._call(
+                    event.agent, f"The human approved: {title}\nResult ({event.status}): {event.result}"
+                )
+
+    def _call(self, agent: str, text: str) -> None:
+        self.members[agent].deliver(Mail(text), calls=True)
+
+    def _deliver(self, message: MessageSent) -> None:
+        for_all = signals.is_urgent(message.content) or (
+            message.author == HUMAN and message.signal != "APPROVE"
+        )
+        settings = self.config.attention
+        always_whole = not settings.enabled or message.signal in (*signals.DRAFTS, "REJECT")
+        plain, whole = Mail(message, whole=False), Mail(message)
+        for name in message.targets:
+            calls = for_all or name in message.mentions
+            mail = whole if calls or always_whole else plain
+            score = 0.0
+            if settings.enabled:
+                score = attention.score(
+                    message, name, self.threads[message.thread], self.messages[-10:], settings
+                )
+            self.members[name].deliver(mail, calls=calls, score=score)
+        self.messages.append(message)
+        self.by_thread[message.thread].append(message)
+        if message.author != HUMAN:
+            self.last_said = message.content
+
+    def _count(self, message: MessageSent) -> None:
+        gate = self.gate
+        if message.signal == "REJECT":
+            gate.draft, gate.votes = None, set()
+            gate.rejections += 1
+            self._rouse_all()
+        elif message.author == HUMAN:
+            gate.rejections = 0
+        elif message.signal in signals.DRAFTS:
+            gate.draft = gate.last_draft = message
+            gate.votes = {message.author}
+        elif message.signal:
+            gate.votes.add(message.author)
+        else:
+            return
+        gate.reminded = False
+
+    def _rouse_all(self) -> None:
+        for member in self.members.values():
+            member.rouse()
