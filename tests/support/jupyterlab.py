@@ -118,7 +118,7 @@ class Lab:
         )
 
     def open(self, cells, *, ipykernel=7, env=None, files=None):
-        """A new notebook in a folder of its own, with ``files`` (name to text) beside it, and a new kernel."""
+        """A new notebook and kernel, in a folder of their own that also holds ``files`` (name to text)."""
         self._notebooks += 1
         name = f"work{self._notebooks}"
         for folder in (self.root / name, self._scratch / "data/kernels" / name):

@@ -1,0 +1,69 @@
+"""Where a session stands, as HTML: its task and status, its phases, and how it ended."""
+
+from collections.abc import Sequence
+
+from augury_core.events import Phase, Reason
+from augury_core.team.snapshot import Result, Snapshot
+from augury_nb.widgets import markup
+from augury_nb.widgets.timeline import reason_label
+from augury_nb.widgets.value import value_html
+
+_TONES = {Reason.COMPLETED: "good", Reason.ERROR: "bad", Reason.IDLE: "", Reason.STOPPED: ""}
+
+
+def status(snapshot: Snapshot) -> tuple[str, str]:
+    """A word or three, and its tone."""
+    if snapshot.pending and not snapshot.read_only:
+        return "waiting for you", "warn"
+    if snapshot.running:
+        return "running", "info"
+    if snapshot.reason is None:
+        return "not running", ""
+    return reason_label(snapshot.reason), _TONES.get(snapshot.reason, "warn")
+
+
+def spent(snapshot: Snapshot) -> str:
+    return " · ".join(filter(None, (markup.count(snapshot.steps, "step"), markup.tokens(snapshot.usage))))
+
+
+def title_html(snapshot: Snapshot) -> str:
+    labels = filter(None, (snapshot.label, "read-only" if snapshot.read_only else ""))
+    facts = (*map(markup.badge, labels), markup.badge(*status(snapshot)), markup.muted(spent(snapshot)))
+    task = markup.text(markup.line(snapshot.task, 200) or "Session")
+    return f'<div class="aug-title"><b>{task}</b> <span class="aug-facts">{" ".join(facts)}</span></div>'
+
+
+def phases_html(snapshot: Snapshot) -> str:
+    phases = snapshot.phases
+    if not phases:
+        return f'<div class="aug-phases">{markup.muted("Free-form")}</div>'
+    present = phases.index(snapshot.phase) if snapshot.phase in phases else len(phases)
+    steps = []
+    for index, phase in enumerate(phases):
+        state, mark = (
+            ("done", "✓") if index < present else ("now", "●") if index == present else ("next", "○")
+        )
+        steps.append(f'<span class="aug-phase aug-{state}"><i>{mark}</i> {phase.label}</span>')
+        if index == present:
+            verb = "ready" if phase is Phase.P1_EXPLORE else "agreed"
+            steps.append(markup.badge(f"{snapshot.votes}/{snapshot.voters} {verb}", "info"))
+    return f'<div class="aug-phases">{" ".join(steps)}</div>'
+
+
+def overview_html(lines: Sequence[str]) -> str:
+    """One line, which opens to all of them."""
+    body = "".join(f"<div>{markup.text(line)}</div>" for line in lines)
+    return f'<div class="aug-overview">{markup.folded(markup.text(" · ".join(lines)), body)}</div>'
+
+
+def result_html(result: Result[object], *, last_words: bool) -> str:
+    """``last_words`` also shows what an agent said last, where the team agreed on no answer."""
+    completed = result.reason is Reason.COMPLETED
+    if result.value is not None and not isinstance(result.value, str):
+        body = value_html(result.value)
+    else:
+        body = markup.draft(result.text) if result.text and (completed or last_words) else ""
+    heading = "Result" if completed else reason_label(result.reason).capitalize()
+    detail = "" if completed else markup.muted(markup.clipped(result.detail, 2000))
+    tone = _TONES.get(result.reason, "warn") or "plain"
+    return f'<div class="aug-result aug-{tone}"><div><b>{heading}</b> {detail}</div>{body}</div>'
