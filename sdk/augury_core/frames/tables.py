@@ -10,6 +10,7 @@ from augury_core.frames.rows import Row, event_rows, message_rows, tool_call_row
 if TYPE_CHECKING:
     import pandas as pd
 
+TRANSCRIPT_COLUMNS = "seq time phase thread author mentions signal content"
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _NUMBERS = {"seq": "int64", "seconds": "float64"} | dict.fromkeys(
     ("step", "row", "input_tokens", "cached_tokens", "output_tokens"), "Int64"
@@ -18,7 +19,7 @@ _NUMBERS = {"seq": "int64", "seconds": "float64"} | dict.fromkeys(
 
 def transcript(events: Iterable[Event]) -> "pd.DataFrame":
     """A row for each message. For one agent, the messages are its prompts and replies."""
-    return _frame(message_rows(events), "seq time phase thread author mentions signal content")
+    return _frame(message_rows(events), TRANSCRIPT_COLUMNS)
 
 
 def events(events: Iterable[Event]) -> "pd.DataFrame":

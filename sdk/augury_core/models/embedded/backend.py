@@ -14,7 +14,7 @@ from augury_core.errors import ContextOverflowError, ValidationError
 from augury_core.models.embedded.cache import locate
 from augury_core.models.embedded.process import CONTEXT
 from augury_core.models.embedded.question import Question, messages, question, system_prompt
-from augury_core.models.embedded.reply import ResultStream, read
+from augury_core.models.embedded.reply import AnswerStream, read
 from augury_core.models.embedded.server import Server, shared_server
 
 _SAMPLING = {"temperature": 0, "max_tokens": 1024}
@@ -86,16 +86,16 @@ class _Relay:
         self.open = True
         self._caller, self._form = caller, asked.form
         self._loop = asyncio.get_running_loop()
-        self._result = ResultStream()
+        self._answer = AnswerStream()
 
     def text(self, chunk: str, *, thought: bool = False) -> None:
         if not thought and self._form not in ("text", "value"):
-            chunk = self._result.feed(chunk) if self._form == "result" else ""
+            chunk = self._answer.feed(chunk) if self._form == "answer" else ""
         if chunk:
             self._post(self._caller.text, chunk, thought=thought)
 
     def restart(self) -> None:
-        self._result = ResultStream()
+        self._answer = AnswerStream()
         self._post(self._caller.restart)
 
     def notice(self, text: str, *, warning: bool = False, progress: float | None = None) -> None:

@@ -11,9 +11,10 @@ from augury_core.backend import Entry, Exchange, Prompt, Reply, ToolResult, Tool
 from augury_core.models.embedded import grammar
 from augury_core.results.schemas import Schema, sketch
 
-Form = Literal["text", "value", "result", "arguments", "move"]
+Form = Literal["text", "value", "answer", "arguments", "move"]
 
 _ANY_VALUE = {"type": ["integer", "number", "boolean", "string", "array", "object"]}
+_MOMENTS = {"date": "YYYY-MM-DD", "time": "HH:MM:SSZ", "date-time": "YYYY-MM-DDTHH:MM:SSZ"}
 _CONTROL_TOKEN = re.compile(r"<\|(\w+)\|>")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -21,7 +22,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 @dataclass(frozen=True)
 class Question:
     form: Form
-    """What comes back: free text; the typed value; ``{"result": ...}`` or a function call; the
+    """What comes back: free text; the typed value; ``{"answer": ...}`` or a function call; the
     arguments of the only move; or a choice of move."""
     instruction: str = ""
     """Ends the last message. The server does not show the schema to the model, so this names the fields."""
@@ -39,28 +40,28 @@ def question(exchange: Exchange) -> Question:
     elif answer.schema is None:
         value, spelled = _ANY_VALUE, "the answer"
     else:
-        value, spelled = answer.schema, sketch(answer.schema)
+        value, spelled = answer.schema, _sketch(answer.schema)
     if not exchange.tools and value.get("type") == "object":
         return Question("value", f"Reply in JSON: {spelled}", grammar.plain(value))
     first_line, line_end, definitions = spelled.partition("\n")
-    result = f'{{"result": {first_line}}}{line_end}{definitions}'
+    wrapped = f'{{"answer": {first_line}}}{line_end}{definitions}'
     done = list(takewhile(lambda entry: not isinstance(entry, Prompt), reversed(exchange.history)))
     tools = () if _repeats_itself(done) else exchange.tools
     if not tools:
-        instruction = f"Reply in JSON: {result}"
+        instruction = f"Reply in JSON: {wrapped}"
     elif not done:
-        instruction = f"Call a function, or if none is needed reply {result}"
+        instruction = f"Call a function, or if none is needed reply {wrapped}"
     elif isinstance(done[0], ToolResult) and done[0].failed:
-        instruction = f"That call failed. Correct it, or reply {result}"
+        instruction = f"That call failed. Correct it, or reply {wrapped}"
     else:
-        instruction = f"If that answers the question, reply {result}"
+        instruction = f"If that answers the question, reply {wrapped}"
     calls = [({"function": {"const": tool.name}}, "arguments", tool.parameters) for tool in tools]
-    return Question("result", instruction, grammar.one_of([*calls, ({}, "result", value)]))
+    return Question("answer", instruction, grammar.one_of([*calls, ({}, "answer", value)]))
 
 
 def _about_moves(moves: Sequence[ToolSpec]) -> Question:
     if len(moves) == 1:
-        instruction = f"{moves[0].description}\nReply in JSON: {sketch(moves[0].parameters)}"
+        instruction = f"{moves[0].description}\nReply in JSON: {_sketch(moves[0].parameters)}"
         return Question("arguments", instruction, grammar.plain(_arguments(moves[0])))
     return Question(
         "move",
@@ -81,7 +82,21 @@ def _repeats_itself(entries: Sequence[Entry]) -> bool:
 
 
 def _listed(specs: Sequence[ToolSpec]) -> str:
-    return "\n".join(f"- {spec.name} {sketch(_arguments(spec))}: {spec.description}" for spec in specs)
+    return "\n".join(f"- {spec.name}({_signature(spec.parameters)}): {spec.description}" for spec in specs)
+
+
+def _signature(parameters: Schema) -> str:
+    definitions = {"$defs": parameters.get("$defs", {})}
+    fields = parameters.get("properties", {})
+    return ", ".join(
+        f"{name}: {_sketch((part if isinstance(part, dict) else {}) | definitions)}"
+        for name, part in fields.items()
+    )
+
+
+def _sketch(schema: Schema) -> str:
+    # A small model does not know the standard by its number.
+    return re.sub(r"ISO 8601 (date-time|date|time)", lambda match: _MOMENTS[match[1]], sketch(schema))
 
 
 def system_prompt(exchange: Exchange) -> str:

@@ -13,7 +13,7 @@ from augury_core.models.embedded.question import Question
 from augury_core.results.result_type import result_type
 
 _CALL = re.compile(r'\s*\{\s*"(?:function|move)"\s*:\s*"([^"]*)"')
-_RESULT = re.compile(r'\s*\{\s*"result"\s*:\s*(?=\S)')
+_ANSWER = re.compile(r'\s*\{\s*"answer"\s*:\s*(?=\S)')
 # Up to the closing quote, or to an escape that has not wholly come. A high surrogate waits for its low one.
 _STRING = re.compile(r'(?:[^"\\]|\\[^u]|\\u(?![dD][89abAB])\w{4}|\\u\w{4}\\u\w{4})*')
 
@@ -28,11 +28,11 @@ def read(written: Reply, question: Question, exchange: Exchange) -> Reply:
         return replace(reply, text="", tool_calls=(_call(exchange.moves[0].name, written.text),))
     if chosen := _CALL.match(written.text):
         return replace(reply, text="", tool_calls=(_call(chosen[1], written.text, "arguments"),))
-    if not (opening := _RESULT.match(written.text)):
+    if not (opening := _ANSWER.match(written.text)):
         return reply
     value = written.text[opening.end() :]
     if written.truncated:
-        return replace(reply, text=ResultStream().feed(written.text))
+        return replace(reply, text=AnswerStream().feed(written.text))
     # Cut out, and not parsed and spelled again, so that a Decimal keeps its digits.
     return replace(reply, text=_unquoted(value.rstrip().removesuffix("}").rstrip(), exchange))
 
@@ -60,8 +60,8 @@ def _call(name: str, text: str, key: str = "") -> ToolCall:
         return replace(call, problem="The arguments are not a whole JSON object. Send shorter ones.")
 
 
-class ResultStream:
-    """Passes on the inside of ``{"result": ...}``, a string without its JSON spelling, and no call."""
+class AnswerStream:
+    """Passes on the inside of ``{"answer": ...}``, a string without its JSON spelling, and no call."""
 
     def __init__(self) -> None:
         self._unread = ""
@@ -70,7 +70,7 @@ class ResultStream:
     def feed(self, chunk: str) -> str:
         self._unread += chunk
         if self._quoted is None:
-            if not (opening := _RESULT.match(self._unread)):
+            if not (opening := _ANSWER.match(self._unread)):
                 return ""
             self._quoted = self._unread[opening.end()] == '"'
             self._unread = self._unread[opening.end() + self._quoted :]

@@ -1,0 +1,73 @@
+"""Events as a file: CSV for a spreadsheet, JSON Lines for a program, HTML for a reader."""
+
+import csv
+import os
+from collections.abc import Callable, Iterable
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import TextIO
+from uuid import uuid4
+
+from augury_core.errors import ValidationError
+from augury_core.events import Event
+from augury_core.events.codec import to_json
+from augury_core.frames.page import page
+from augury_core.frames.rows import message_rows
+from augury_core.frames.tables import TRANSCRIPT_COLUMNS, encodable
+
+
+def export(events: Iterable[Event], path: str | os.PathLike[str]) -> Path:
+    """Write the transcript (``.csv``), every event (``.jsonl``) or a page (``.html``), and return the path."""
+    path = Path(path).expanduser()
+    write = _FORMATS.get(path.suffix.lower())
+    if write is None:
+        raise ValidationError(
+            f"Cannot tell the format of {str(path)!r}. End its name in .csv, .jsonl or .html."
+        )
+    draft = path.with_name(f".{uuid4().hex}.partial")
+    try:
+        with draft.open("w", encoding="utf-8", newline="") as file:
+            write([event for event in events if event.stored], file)
+        draft.replace(path)
+    except OSError as error:
+        raise ValidationError(
+            f"Cannot write {path}: {error.strerror}. Choose a folder that exists and has room, "
+            "and close the file if a program has it open."
+        ) from None
+    finally:
+        if draft.exists():
+            draft.unlink()
+    return path
+
+
+def _write_csv(events: list[Event], file: TextIO) -> None:
+    file.write("\ufeff")  # Without it, Excel does not read UTF-8.
+    # Quotes keep a cell whole where the spreadsheet also splits at semicolons or tabs.
+    writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
+    columns = TRANSCRIPT_COLUMNS.split()
+    writer.writerow(columns)
+    for row in message_rows(events):
+        row["time"] = f"{datetime.fromtimestamp(row['time'], timezone.utc):%Y-%m-%d %H:%M:%S}"
+        row["mentions"] = ", ".join(row["mentions"])
+        writer.writerow([row["seq"], *(_cell(row.get(name) or "") for name in columns[1:])])
+
+
+def _cell(text: str) -> str:
+    text = encodable(text).replace("\0", "\ufffd")
+    is_formula = text.startswith(("\t", "\r")) or text.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{text}" if is_formula else text
+
+
+def _write_json_lines(events: list[Event], file: TextIO) -> None:
+    file.writelines(f"{to_json(event)}\n" for event in events)
+
+
+def _write_html(events: list[Event], file: TextIO) -> None:
+    file.writelines(map(encodable, page(events)))
+
+
+_FORMATS: dict[str, Callable[[list[Event], TextIO], None]] = {
+    ".csv": _write_csv,
+    ".jsonl": _write_json_lines,
+    ".html": _write_html,
+}
