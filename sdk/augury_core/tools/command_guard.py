@@ -1,4 +1,4 @@
-"""Judges a command by its parsed arguments: whether it is dangerous, and whether a team's lists let it run."""
+"""Judges a command by its parsed arguments: whether it is dangerous, and whether a team lets it run."""
 
 import re
 import shlex
@@ -33,7 +33,7 @@ def danger(command: str | Sequence[str]) -> str | None:
 
 
 def refusal(command: str | Sequence[str], allowed: Sequence[str], blocked: Sequence[str]) -> str | None:
-    """Why these lists do not let ``command`` run, or ``None``. Both hold for all that stands behind a wrapper."""
+    """Why these lists do not let ``command`` run, or ``None``. Both hold behind wrappers too."""
     if not allowed and not blocked:
         return None
     try:

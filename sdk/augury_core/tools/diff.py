@@ -2,8 +2,8 @@
 
 import difflib
 import io
-import os
 import re
+from itertools import takewhile
 
 _CONTEXT = 3
 _MAX_MATCHED_LINES = 600
@@ -12,8 +12,8 @@ _MAX_MATCHED_LINES = 600
 
 def unified_diff(name: str, old: bytes, new: bytes) -> str:
     before, after = _lines(old), _lines(new)
-    head = len(os.path.commonprefix([before, after]))
-    tail = len(os.path.commonprefix([before[head:][::-1], after[head:][::-1]]))
+    head = _shared(before, after)
+    tail = _shared(before[head:][::-1], after[head:][::-1])
     head, tail = max(head - _CONTEXT, 0), max(tail - _CONTEXT, 0)
     before, after = before[head : len(before) - tail], after[head : len(after) - tail]
     if max(len(before), len(after)) <= _MAX_MATCHED_LINES:
@@ -27,6 +27,10 @@ def unified_diff(name: str, old: bytes, new: bytes) -> str:
             line = re.sub(r"(?<=[-+])\d+", lambda start: str(int(start[0]) + head), line)
         shown.append(line if line.endswith("\n") else line + "\n\\ No newline at end of file\n")
     return "".join(shown)
+
+
+def _shared(first: list[str], second: list[str]) -> int:
+    return sum(takewhile(bool, map(str.__eq__, first, second)))
 
 
 def _lines(data: bytes) -> list[str]:

@@ -15,7 +15,7 @@ from augury_core.tools.writing import writing_tools
 
 
 def roots(settings: ToolSettings, folder: Path) -> tuple[Path, ...]:
-    """The resolved folders that file tools may use: ``allowed_roots``, else AUGURY_FILE_ROOT, else ``folder``."""
+    """The folders that file tools may use: ``allowed_roots``, AUGURY_FILE_ROOT or ``folder``."""
     return tuple(dict.fromkeys(_located(root, folder) for root in settings.file.allowed_roots or (".",)))
 
 

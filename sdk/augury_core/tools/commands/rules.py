@@ -27,9 +27,9 @@ _ALWAYS = {
         _DEVICE: "mkfs mke2fs mkswap mkdosfs newfs fdisk sfdisk cfdisk gdisk sgdisk parted wipefs blkdiscard "
         "hdparm cryptsetup losetup mknod mount umount swapon swapoff fsck e2fsck tune2fs debugfs diskutil "
         "lvremove vgremove pvremove mdadm",
-        _PRIVILEGES: "sudo sudoedit su doas pkexec run0 runuser chroot nsenter unshare chown chgrp chattr setcap "
-        "setfacl passwd chpasswd useradd userdel usermod adduser deluser groupadd groupdel visudo iptables nft "
-        "ufw insmod rmmod modprobe",
+        _PRIVILEGES: "sudo sudoedit su doas pkexec run0 runuser chroot nsenter unshare chown chgrp chattr "
+        "setcap setfacl passwd chpasswd useradd userdel usermod adduser deluser groupadd groupdel visudo "
+        "iptables nft ufw insmod rmmod modprobe",
         _POWER: "shutdown reboot halt poweroff init telinit kexec",
         _KILLS: "pkill killall killall5 skill xkill taskkill",
         DOWNLOADED: "uvx bunx pnpx",
@@ -54,8 +54,8 @@ _BY_WORD = {
             _REMOVES: "remove rm purge autoremove autopurge erase del"
         },
         "systemctl service launchctl loginctl": {
-            _POWER: "poweroff reboot halt kexec suspend hibernate stop restart kill disable mask isolate rescue "
-            "emergency unload bootout"
+            _POWER: "poweroff reboot halt kexec suspend hibernate stop restart kill disable mask isolate "
+            "rescue emergency unload bootout"
         },
         "docker podman docker-compose": {_DELETES: "rm rmi prune down", _KILLS: "kill stop"},
         "kubectl helm terraform": {_DELETES: "delete uninstall destroy"},
@@ -66,7 +66,8 @@ _BY_WORD = {
 }
 _BY_FLAG = {
     "rsync": (
-        "--delete-before --delete-during --delete-after --delete-delay --delete-excluded --remove-source-files",
+        "--delete-before --delete-during --delete-after --delete-delay --delete-excluded "
+        "--remove-source-files",
         _DELETES,
     ),
     "tar": ("--remove-files", _DELETES),
@@ -89,6 +90,8 @@ _HARMLESS_DEVICE = re.compile(r"/dev/(?:null|zero|u?random|std(?:in|out|err)|tty
 def invocation_danger(call: Invocation) -> str | None:
     if call.name == "git":
         return git_danger(call.arguments)
+    if "://" in call.path:
+        return DOWNLOADED
     return (
         _ALWAYS.get(call.name)
         or _by_word(call)
@@ -145,9 +148,9 @@ def _by_program(call: Invocation) -> str | None:
             return DOWNLOADED
         case "go" if operands[:1] == ["run"] and any("@" in word for word in operands[1:2]):
             return DOWNLOADED
-        case "pip" | "uv" | "pipx" | "npm" | "pnpm" | "yarn" if {"install", "add", "i", "run"} & {
-            *operands[:2]
-        }:
+        case "uv" if operands[:1] == ["run"]:
+            return DOWNLOADED if any("://" in word for word in operands[1:2]) else None
+        case "pip" | "uv" | "pipx" | "npm" | "pnpm" | "yarn" if {"install", "add", "i"} & {*operands[:2]}:
             named = options(words, "-i -f --index-url --extra-index-url --find-links --registry").operands
             return DOWNLOADED if any("://" in word for word in named) else None
         case "docker" | "podman" if given.surely("--privileged"):
@@ -164,7 +167,7 @@ def _opens_up(mode: str) -> bool:
 
 
 def _by_file(call: Invocation) -> str | None:
-    for word in call.arguments:
+    for word in () if call.is_wrapper else call.arguments:
         if "/dev/" in word and call.name not in (
             "ls",
             "stat",

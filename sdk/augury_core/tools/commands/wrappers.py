@@ -13,8 +13,8 @@ REDIRECT = ">"
 """The program of the invocation that stands for a redirection. Its arguments are the files."""
 
 _UV = (
-    "-p -w --python --with --with-editable --with-requirements --project --directory --package --extra --group "
-    "--only-group --no-group --env-file --index --index-url --cache-dir --config-file --color"
+    "-p -w --python --with --with-editable --with-requirements --project --directory --package --extra "
+    "--group --only-group --no-group --env-file --index --index-url --cache-dir --config-file --color"
 )
 _CONDA = "-n -p --name --prefix --cwd"
 # For each wrapper: its flags that take a value, and how many operands stand before the command.
@@ -60,6 +60,11 @@ class Invocation:
     @property
     def name(self) -> str:
         return program_name(self.path)
+
+    @property
+    def is_wrapper(self) -> bool:
+        """Its arguments are another command's, and are judged there."""
+        return self.name in _WRAPPERS or self.name in _RUNNERS
 
 
 def invocations(

@@ -1,5 +1,6 @@
 """Which addresses may be fetched."""
 
+import re
 from contextlib import suppress
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
@@ -27,8 +28,8 @@ def checked_url(text: str, settings: WebSettings) -> httpx.URL:
         raise ToolError(f"{text[:200]!r} is not a URL: {error}") from None
     if url.scheme not in ("http", "https") or not host:
         raise Refusal(f"Only http:// and https:// addresses can be fetched, not {text[:200]!r}.")
-    if not 0 <= (url.port or 0) < 2**16:
-        raise ToolError(f"{url.port} is not a port.")
+    if not re.fullmatch(r"[\w.:-]+", host) or not 0 <= (url.port or 0) < 2**16:
+        raise ToolError(f"{text[:200]!r} has no valid host and port.")
     if any(_within(host, domain) for domain in settings.deny_domains):
         raise Refusal(f"{host} is denied (tools.web.deny_domains).")
     if settings.allow_domains and not any(_within(host, domain) for domain in settings.allow_domains):

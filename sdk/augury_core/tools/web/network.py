@@ -43,7 +43,7 @@ class Network:
     async def send(
         self, request: httpx.Request, max_bytes: int = MAX_BODY_BYTES, *, direct: bool = False
     ) -> Page:
-        """One request on a connection of its own. ``direct`` goes past any proxy that the environment names."""
+        """One request on a connection of its own. ``direct`` goes past the environment's proxy."""
         request.headers.update(_HEADERS)
         verify = await asyncio.to_thread(_tls)
         async with httpx.AsyncClient(transport=self.transport, verify=verify, trust_env=not direct) as client:
