@@ -1,0 +1,35 @@
+"""Augury in a notebook.
+
+>>> %load_ext augury_nb
+>>> n = %augury ask -t int What is 15 + 27?
+
+``%augury help`` lists the rest. ``Auggie``, ``Team``, ``Session`` and the exceptions are the core's own.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+import augury_core
+from augury_core import __version__ as __version__
+
+if TYPE_CHECKING:
+    from augury_core import *  # noqa: F403
+    from augury_nb.kernel.tools import kernel_tools as kernel_tools
+else:
+    __all__ = [*augury_core.__all__, "kernel_tools", "load_ipython_extension"]
+
+    def __getattr__(name: str) -> Any:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        home = import_module("augury_nb.kernel.tools") if name == "kernel_tools" else augury_core
+        return getattr(home, name)
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """Register ``%augury`` and ``%%augury``. ``%load_ext augury_nb`` calls this."""
+    from augury_nb.magics.magic import register
+
+    register(shell)

@@ -1,0 +1,112 @@
+"""The commands that write code into a new cell. None of them runs it."""
+
+import ast
+import re
+import traceback
+from textwrap import indent
+
+from augury_core.errors import ValidationError, printable
+from augury_core.secrets import mask
+from augury_nb.kernel.cell import Failure
+from augury_nb.kernel.describe import dtypes, is_a, outline
+from augury_nb.kernel.tools import APPROVED
+from augury_nb.magics.arguments import MODEL
+from augury_nb.magics.command import Call
+from augury_nb.magics.template import fill
+from augury_nb.widgets.run_view import Question, RunView
+
+_FENCED = re.compile(r"^```\w*[ \t]*\n(.*?)^```[ \t]*$", re.M | re.S)
+_TRACEBACK_CHARS = 6_000
+_FIX = """\
+This cell of a Jupyter notebook failed.
+
+```python
+{source}
+```
+
+The error:
+
+```
+{error}
+```
+{variables}{hint}
+Give the whole cell again with the fault repaired, as Python code and nothing else.
+Change no more than is needed.
+"""
+
+
+def fix(call: Call) -> None:
+    if (failure := call.cells.failure) is None:
+        raise ValidationError("No cell has failed yet, so there is nothing to fix.")
+    hint = fill(call.body, call.variables)
+
+    def is_python(reply: str) -> bool:
+        """The answer is the code of one cell, with no words around it."""
+        return bool(ast.parse(call.shell.transform_cell(_unfenced(reply))).body)
+
+    prompt = _FIX.format(
+        source=failure.source.strip() or "# Its source is only in the traceback.",
+        error=_traceback(failure),
+        variables=_outlines(failure, call),
+        hint=f"\nThe user adds: {hint.text}\n" if hint.text else "",
+    )
+    agent = call.agents.agent(call.word(call.arguments.one(MODEL)), call.variables)
+    with RunView(Question(agent, {}, hint.notes, hint.warnings)).showing() as run:
+        reply = agent.run(mask(prompt), str, success_criteria=[is_python], images=hint.images)
+        run.code = _offer(call, _unfenced(reply))
+
+
+def code(call: Call) -> None:
+    from augury_core.auggie.to_code import to_code
+
+    prompt = fill(call.body.strip(), call.variables)
+    if prompt.images:
+        raise ValidationError("%%augury code takes no picture. Name the variable without braces.")
+    agent = call.agents.agent(call.word(call.arguments.one(MODEL)), call.variables)
+    with RunView(Question(agent, {}, prompt.notes, prompt.warnings)).showing() as run:
+        run.code = _offer(call, to_code(prompt.text, agent))
+
+
+def cells(call: Call) -> None:
+    if not APPROVED:
+        print("No agent has run any code since the last time.")
+        return
+    blocks = [
+        f"# This failed part of the way through:\n{indent(ran.code, '# ')}" if ran.failed else ran.code
+        for ran in APPROVED
+    ]
+    APPROVED.clear()
+    print(_offer(call, "\n\n".join(blocks)))
+
+
+def _offer(call: Call, source: str) -> str:
+    # Spelled out, a control character cannot make the code read as other than it runs.
+    source = printable(source.replace("\r\n", "\n")).strip("\n")
+    call.shell.set_next_input(source)
+    return source
+
+
+def _unfenced(reply: str) -> str:
+    blocks = _FENCED.findall(reply[:100_000])
+    return max(blocks, key=len) if blocks else reply
+
+
+def _traceback(failure: Failure) -> str:
+    """Without IPython's frames above the cell, and with the middle of a long one left out."""
+    frames = failure.error.__traceback__
+    while frames and frames.tb_frame.f_globals.get("__name__", "").startswith("IPython."):
+        frames = frames.tb_next
+    text = "".join(traceback.format_exception(type(failure.error), failure.error, frames, chain=False))
+    half = _TRACEBACK_CHARS // 2
+    return (text if len(text) <= _TRACEBACK_CHARS else f"{text[:half]}\n...\n{text[-half:]}").strip()
+
+
+def _outlines(failure: Failure, call: Call) -> str:
+    """The kinds and columns of the variables that the cell names. Their data stays in the kernel."""
+    lines = []
+    for name in dict.fromkeys(re.findall(r"\w+", failure.source)):
+        if name in call.variables:
+            value = call.variables[name]
+            columns = f": {dtypes(value)}" if is_a(value, "pandas", "DataFrame") else ""
+            lines.append(f"- {name} is a {outline(value)}{columns}\n")
+    return f"\nIts variables:\n{''.join(lines)}" if lines else ""

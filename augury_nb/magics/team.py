@@ -1,0 +1,83 @@
+"""``%%augury team`` and ``%augury team FILE``, and reopening a stored session."""
+
+import json
+import re
+import sys
+from typing import TYPE_CHECKING
+
+from augury_core import frontend
+from augury_core.errors import ValidationError, printable
+from augury_nb.magics.arguments import Flag
+from augury_nb.magics.command import Call
+from augury_nb.magics.template import Filled, fill
+from augury_nb.widgets.value import hide_result
+
+if TYPE_CHECKING:
+    from augury_core import Session, Team
+
+WAIT = Flag("--wait", "", "", "keep the cell running until the turn ends; the buttons still work")
+BACKGROUND = Flag("--background", "", "", "run on a thread of its own, so that a busy cell does not pause it")
+DEMO = Flag("--demo", "", "", "allow scripted agents")
+
+_BRACED_TASK = re.compile(r"^(task:[ \t]+)(\{.*?)[ \t\r]*$", re.M)
+
+
+def team_cell(call: Call) -> "Session":
+    from augury_core import Team
+
+    # To YAML, `task: {goal}` is a mapping. A task never is one.
+    text = _BRACED_TASK.sub(lambda task: task[1] + json.dumps(task[2], ensure_ascii=False), call.body)
+    padding = "\n" * call.cell.body_line  # So that an error's line is the cell's line.
+    return _start(call, Team.from_yaml(padding + text, demo=DEMO in call.arguments), "")
+
+
+def team_file(call: Call) -> "Session":
+    from augury_core import Team
+
+    path = call.word(call.arguments.operand) or ""
+    return _start(call, Team.load(path, demo=DEMO in call.arguments), call.body)
+
+
+def resume(call: Call) -> "Session":
+    from augury_core import Session
+
+    session = Session.open(
+        call.word(call.arguments.operand) or "",
+        return_type=call.return_type(),
+        functions=call.functions(),
+        background=BACKGROUND in call.arguments,
+    )
+    return _present(call, session)
+
+
+def report(filled: Filled) -> None:
+    """Say what was filled in, where no run view does."""
+    for note in filled.notes:
+        print(printable(f"Filled in {note}"))
+    for warning in filled.warnings:
+        print(printable(f"Warning: {warning}"), file=sys.stderr)
+
+
+def _start(call: Call, team: "Team", task: str) -> "Session":
+    filled = fill(task or team.config.task or "", call.variables)
+    if filled.images:
+        raise ValidationError("A team's task cannot hold a picture. Have %%augury put it into words first.")
+    return_type, functions = call.return_type(), call.functions()
+    report(filled)
+    session = team.start(
+        filled.text or None,
+        return_type=return_type,
+        functions=functions,
+        background=BACKGROUND in call.arguments,
+    )
+    return _present(call, session)
+
+
+def _present(call: Call, session: "Session") -> "Session":
+    call.bind(session)  # First, so that the session is still at hand after an interrupt.
+    frontend.current().show(session)
+    if WAIT in call.arguments:
+        session.wait()
+    if call.displayed:
+        hide_result(session)
+    return session

@@ -1,0 +1,83 @@
+"""The progress bar of ``Auggie.map``."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from augury_nb.widgets import markup
+from augury_nb.widgets.live_view import LiveView
+
+if TYPE_CHECKING:
+    from augury_core.auggie.progress import MapProgress
+
+_STATES = {
+    "": ("running", "info"),
+    "stopped": ("stopped", "warn"),
+    "budget": ("budget used up", "warn"),
+    "error": ("failed", "bad"),
+}
+
+
+class MapView(LiveView):
+    """It finishes itself when the map ends."""
+
+    sheets = ("run",)
+
+    def __init__(self, progress: "MapProgress") -> None:
+        super().__init__(progress, f"{progress.model}: {markup.count(progress.total, 'row')}")
+        self._progress = progress
+
+    def show(self) -> None:
+        super().show()
+        self.on_close.append(self._progress.watch(self._moved))
+        self._moved()
+
+    def _moved(self) -> None:
+        if self._progress.reason:
+            self.finish()
+        else:
+            self.changed()
+
+    def build(self) -> Sequence[Any]:
+        self._status = self.parts.html("aug-grow")
+        return [self.parts.box("aug-run-top", self._status, self.parts.button("Stop", self._progress.stop))]
+
+    def draw(self) -> None:
+        self._status.value = self._status_html()
+
+    def html(self) -> str:
+        self.label = self.text()
+        return self._status_html()
+
+    def text(self) -> str:
+        progress = self._progress
+        state = f" ({_STATES[progress.reason][0]})" if progress.reason in _STATES else ""
+        return f"{progress.model}: {', '.join(self._counts())}{state}"
+
+    def _counts(self) -> list[str]:
+        progress = self._progress
+        counts = [f"{progress.done:,} of {markup.count(progress.total, 'row')} done"]
+        return counts + [f"{progress.failed:,} failed"] * bool(progress.failed)
+
+    def _status_html(self) -> str:
+        progress = self._progress
+        finished = progress.done + progress.failed
+        asked = finished - progress.reused
+        counts = self._counts() + [f"{progress.reused:,} from the checkpoint"] * bool(progress.reused)
+        time = _duration(progress.seconds)
+        if not progress.reason and asked >= 3:
+            time = f"about {_duration(progress.seconds / asked * (progress.total - finished))} left"
+        badge = markup.badge(*_STATES[progress.reason]) if progress.reason in _STATES else ""
+        figures = markup.muted(" · ".join(filter(None, [time, markup.tokens(progress.usage)])))
+        bar = "".join(
+            f'<div class="aug-{tone}" style="width:{rows / max(progress.total, 1):.1%}"></div>'
+            for tone, rows in (("info", progress.done), ("bad", progress.failed))
+        )
+        return (
+            f'<div class="aug-run-head"><span><b>{markup.text(progress.model)}</b> {" · ".join(counts)}'
+            f'</span> <span>{badge} {figures}</span></div><div class="aug-bar" role="progressbar" '
+            f'aria-valuenow="{finished}" aria-valuemax="{progress.total}">{bar}</div>'
+        )
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
