@@ -3,13 +3,13 @@
 import os
 import weakref
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from augury_core import frontend, loop, secrets
-from augury_core.agent import choice
+from augury_core.agent.choice import Choice, Model, available_models
 from augury_core.auggie.connection import Connection
 from augury_core.auggie.human import Approval, OnRequest
 from augury_core.auggie.images import image
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
     from augury_core.acp.client import ACPClient
+    from augury_core.auggie.map.mapping import RowMapping
 
 T = TypeVar("T")
 Functions = Sequence[Callable[..., Any] | Tool] | None
@@ -96,6 +97,8 @@ class Auggie:
         self.rules = [_rule_file(path) for path in several(rules)]
         self.last_model_answer: str | None = None
         """The explanation that came with the last run's value, if any."""
+        self.last_map: pd.DataFrame | None = None
+        """The frame of the last ``map``, also where an error ended it early."""
         self._acp_client = acp_client
         self._last_session: str | None = None
         self._runner = Runner(Connection(self._settings(), acp_client), approval, on_request)
@@ -196,6 +199,80 @@ class Auggie:
         self.last_model_answer = parsed.explanation
         return parsed.value
 
+    def map(
+        self,
+        frame: "pd.DataFrame | pd.Series[Any]",
+        prompt: str,
+        return_type: Any = None,
+        *,
+        concurrency: int = 8,
+        prefix: str = "",
+        dedupe: bool = True,
+        checkpoint: str | os.PathLike[str] | None = None,
+        budget: Mapping[str, int] | None = None,
+        client: Any = None,
+        timeout: float | None = None,
+        max_retries: int = 3,
+        functions: Functions = None,
+        success_criteria: Sequence[Criterion] | None = None,
+        max_verification_rounds: int = 3,
+    ) -> "pd.DataFrame":
+        """Run ``prompt`` for each row. Returns a copy of ``frame`` with a column for each field.
+
+        >>> agent.map(tickets, "Classify: {text}", return_type=Label, checkpoint="labels.jsonl")
+
+        A row that fails has its cause in the column ``error``. An interrupt returns what is done.
+
+        Args:
+            prompt: ``{name}`` stands for the row's cell in that column.
+            concurrency: How many rows run at once.
+            prefix: Goes before the name of each new column.
+            dedupe: Ask equal prompts once.
+            checkpoint: A file that keeps finished rows, so that a rerun asks only for the rest.
+            budget: ``{"tokens": N}`` starts no more rows once that many are used.
+            client: A ``distributed.Client``, whose workers then run the rows.
+            timeout, max_retries, functions, success_criteria, max_verification_rounds: As in ``run``.
+        """
+        mapping = self._mapping(**{name: given for name, given in locals().items() if name != "self"})
+        try:
+            with suppress(KeyboardInterrupt):
+                loop.block(mapping.run())
+        finally:
+            self.last_map = result = mapping.frame()
+        return result
+
+    async def amap(
+        self, frame: "pd.DataFrame | pd.Series[Any]", prompt: str, return_type: Any = None, **options: Any
+    ) -> "pd.DataFrame":
+        """``map`` for async code, with the same options. If it is cancelled, ``last_map`` has what is done.
+
+        >>> await agent.amap(tickets, "Classify: {text}", return_type=Label, concurrency=16)
+        """
+        options = (Auggie.map.__kwdefaults__ or {}) | options
+        mapping = self._mapping(frame=frame, prompt=prompt, return_type=return_type, **options)
+        try:
+            with frontend.current().waiting(blocking=False):
+                await mapping.run()
+        finally:
+            self.last_map = result = mapping.frame()
+        return result
+
+    def _mapping(self, *, prompt: str, return_type: Any, functions: Functions, **options: Any) -> "RowMapping":
+        from augury_core.auggie.map.mapping import RowMapping
+
+        timeout = options.pop("timeout")
+        job = Job(
+            instruction=prompt,
+            result_type=result_type(return_type),
+            timeout=self.timeout if timeout is None else timeout,
+            max_retries=options.pop("max_retries"),
+            functions=function_tools(several(functions), inline=False),
+            criteria=several(options.pop("success_criteria")),
+            max_verification_rounds=options.pop("max_verification_rounds"),
+            system=self.system or "",
+        )
+        return RowMapping(self._ready(), job=job, functions=several(functions), **options)
+
     @contextmanager
     def session(self, session_id: str | None = None) -> Iterator["Self"]:
         """Runs inside this block share a conversation. With no name, the last session goes on.
@@ -235,7 +312,7 @@ class Auggie:
             self._runner.rewind(name, 0)
 
     @property
-    def choice(self) -> choice.Choice:
+    def choice(self) -> Choice:
         """Which model runs, and why: ``choice.model`` and ``choice.why``."""
         return self._ready().connection.choice
 
@@ -300,9 +377,9 @@ class Auggie:
         return self.workspace_path
 
     @staticmethod
-    def get_available_models() -> "list[choice.Model]":
+    def get_available_models() -> list[Model]:
         """The models at hand. Each one's ``id`` is a valid ``model=``."""
-        return choice.available_models()
+        return available_models()
 
     def __repr__(self) -> str:
         session = f", session_id={self.session_id!r}" if self.session_id else ""

@@ -26,7 +26,7 @@ class Connection:
 
     def __init__(self, settings: ModelSettings, client: "ACPClient | None" = None) -> None:
         self.settings = settings
-        self._client = client
+        self.client = client
         self._lock = threading.RLock()
         self._connected: tuple[choice.Choice, Backend] | None = None
         if client is not None:
@@ -35,20 +35,20 @@ class Connection:
     @property
     def choice(self) -> choice.Choice:
         """Until there is a connection, a key that is set later can still change this."""
-        if self._client is not None:
-            return choice.Choice(type(self._client).__name__, "acp_client= was given", True)
+        if self.client is not None:
+            return choice.Choice(type(self.client).__name__, "acp_client= was given", True)
         connected = self._connected
         return connected[0] if connected else choice.resolve(self.settings)
 
     def backend(self) -> Backend:
         with self._lock:
             if self._connected is None:
-                if self._client is None:
+                if self.client is None:
                     self._connected = self.choice, choice.connect(self.settings)
                 else:
                     from augury_core.acp.injected import InjectedBackend
 
-                    self._connected = self.choice, InjectedBackend(self._client)
+                    self._connected = self.choice, InjectedBackend(self.client)
             return self._connected[1]
 
     @cached_property
@@ -66,7 +66,7 @@ class Connection:
     @cached_property
     def rules(self) -> list[str]:
         """The text of the rule files, for any model but the Augment CLI, which reads them itself."""
-        if not self.settings.rules or self._client:
+        if not self.settings.rules or self.client:
             return []
         if self.choice.brings_tools and self.choice.model.partition(":")[0] not in ("claude-code", "acp"):
             return []

@@ -26,6 +26,7 @@ class Human:
         if on_request is not None and not callable(on_request):
             raise ValidationError("on_request must be a function, which is given each request.")
         self.requests = requests
+        self.approval = approval
         self.on_request = on_request
         self.has_view = False
         self._policy = _policy(approval)

@@ -1,7 +1,7 @@
 """The inputs of one run, checked before any call."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 from uuid import uuid4
 
@@ -48,6 +48,10 @@ class Job:
                 raise ValidationError(
                     f"A success criterion is a sentence or a function, not {criterion!r:.80}."
                 )
+
+    def for_row(self, row: int, prompt: str) -> "Job":
+        """The run for one row of a ``map``. Its id begins with this one's."""
+        return replace(self, instruction=prompt, row=row, id=f"{self.id}-{row}")
 
 
 def at_least(least: int, name: str, number: Any) -> None:

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from augury_core.auggie.job import Job
 from augury_core.auggie.listeners import Guarded, Relay
 from augury_core.auggie.run import Run
 from augury_core.auggie.sessions import NamedConversation
-from augury_core.errors import AugmentError, ValidationError
+from augury_core.errors import RunStoppedError, ValidationError
 from augury_core.events import AgentEvent, Event, RequestOpened, RunEnded, RunStarted
 from augury_core.results.result_type import Parsed
 from augury_core.store.log import EventLog
@@ -25,10 +25,6 @@ from augury_core.tools.requests import Requests
 from augury_core.tools.tool import Tool
 
 NAME = "agent"
-
-
-class RunStoppedError(AugmentError):
-    """``stop()`` or ``close()`` ended the run before it had a value."""
 
 
 @dataclass(eq=False)
@@ -69,6 +65,8 @@ class Runner:
         self.human = Human(Requests(self.log), approval, on_request)
         self.listener: Guarded | None = None
         self.sessions: dict[str, NamedConversation] = {}
+        self.stop_also: set[Callable[[], None]] = set()
+        """Called by ``stop``, for the maps that would otherwise go on to their next rows."""
         self._flights: dict[str, _Flight] = {}
         self.log.fold(self._fold)
         self.log.follow(self._follow)
@@ -172,6 +170,8 @@ class Runner:
                 flight.stopped = True
                 flight.task.cancel()
 
+        for stop in list(self.stop_also):
+            stop()
         for flight in list(self._flights.values()):
             with suppress(RuntimeError):  # Its loop has closed.
                 flight.task.get_loop().call_soon_threadsafe(cancel, flight)

@@ -59,16 +59,17 @@ async def _failure(check: Callable[[Any], object], value: Any) -> str | None:
             outcome = await outcome
         return None if outcome else f"the check returned {outcome!r:.80}."
     except Exception as error:
-        return f"the check raised {type(error).__name__}: {error!s:.500}"
+        return f"the check raised {type(error).__name__}: {error!s:.1000}"
 
 
 def unmet(criteria: Sequence[Criterion], verdict: VerificationResult) -> str:
     """The unmet criteria and the issues, a line each."""
-    lines = [f"{number}. {_wording(criteria[number - 1])}" for number in verdict.unmet_criteria]
+    lines = [f"{number}. {wording(criteria[number - 1])}" for number in verdict.unmet_criteria]
     return "\n".join(lines + [f"- {issue}" for issue in verdict.issues])
 
 
-def _wording(criterion: Criterion) -> str:
+def wording(criterion: Criterion) -> str:
+    """What a model is told of a criterion. For a function: its docstring, source or name."""
     if isinstance(criterion, str):
         return criterion
     name = getattr(criterion, "__name__", None)

@@ -27,6 +27,7 @@ class Parsed:
 class ResultType:
     """The type that the model picks itself, and the base of those that are asked for."""
 
+    annotation: Any = None
     name = ""
     sketch = "an int, float, bool, str, list or dict"
     answer = Answer(None)
@@ -85,6 +86,7 @@ class _Asked(ResultType):
     def __init__(self, annotation: Any) -> None:
         from augury_core.results.validator import Validator
 
+        self.annotation = annotation
         plain = isinstance(annotation, type) and not hasattr(annotation, "__origin__")
         self.name = (
             annotation.__name__ if plain else re.sub(r"(?:\w+\.|<locals>\.)+(?=\w)", "", repr(annotation))
@@ -140,7 +142,7 @@ class _Asked(ResultType):
     def _untagged(self, text: str, whole: Any) -> Parsed:
         if not text:
             raise AugmentParseError("The reply is empty.")
-        if self._is_text and not isinstance(whole, str) and not _WRAPPER.search(text):
+        if self._is_text and not isinstance(whole, str | dict) and not _WRAPPER.search(text):
             return self._fit(text)
         if whole is not _NOT_A_LITERAL:
             return self._whole(text, whole, tagged=False)

@@ -36,7 +36,8 @@ def without_reasoning(text: str) -> str:
 
 def split(text: str) -> Tagged:
     """A tag's contents may hold tags, as when the value is a text about this very protocol."""
-    tagged, outside, kept, position = Tagged(), [], 0, 0
+    tagged, kept, position = Tagged(), 0, 0
+    outside: list[str] = []
     for _ in range(_MOST_TAGS):
         if not (opening := _OPENING.search(text, position)):
             tagged.rest = "".join([*outside, text[kept:]]).strip()

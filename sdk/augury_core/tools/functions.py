@@ -1,12 +1,15 @@
 """A Python function as a tool, described by its hints and its docstring."""
 
 import asyncio
+import contextvars
 import functools
 import inspect
 import json
 import re
 import sys
+import threading
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, get_type_hints
 
@@ -40,7 +43,7 @@ def function_tool(
                 with loop.user_code():
                     result = call()
             else:
-                result = await asyncio.to_thread(_without_stop_iteration, call)
+                result = await _in_thread(call)
             if inspect.isawaitable(result):
                 result = await result
             if on_result:
@@ -94,7 +97,8 @@ class _Described:
         self.spec = ToolSpec(name or "function", description, parameters)
 
     def _schema(self, descriptions: dict[str, str]) -> dict[str, Any]:
-        properties, definitions = {}, {}
+        properties: dict[str, Any] = {}
+        definitions: dict[str, Any] = {}
         for key, validator in self._validators.items():
             properties[key] = dict(validator.schema)
             definitions |= properties[key].pop("$defs", {})
@@ -156,7 +160,7 @@ def _validator(parameter: inspect.Parameter, function: Function, name: str) -> A
         return _cached(hint, repr(hint)) if _hashable(hint) else Validator(hint)
     except TypeError as error:
         if parameter.default is not parameter.empty:
-            return _cached(type(None), "")
+            return Validator(None)
         raise ValidationError(
             f"A model cannot fill the parameter {parameter.name!r} of {name}: {error}. "
             "Give it a type that JSON can spell, or bind it with functools.partial."
@@ -178,11 +182,21 @@ def _cached(hint: Any, spelling: str) -> Any:
     return Validator(hint)
 
 
-def _without_stop_iteration(call: Callable[[], Any]) -> Any:
-    try:
-        return call()
-    except StopIteration as error:  # A future cannot hold it, and would never finish.
-        raise RuntimeError("The function raised StopIteration.") from error
+async def _in_thread(call: Callable[[], Any]) -> Any:
+    """On a thread of its own: a pool would cap how many rows or agents work at once, and hold up the exit."""
+    outcome: Future[Any] = Future()
+    outcome.set_running_or_notify_cancel()
+
+    def work() -> None:
+        try:
+            outcome.set_result(call())
+        except BaseException as error:
+            # asyncio cannot carry StopIteration, and SystemExit would end the loop that others share.
+            carried = isinstance(error, Exception) and not isinstance(error, StopIteration)
+            outcome.set_exception(error if carried else RuntimeError(f"The function raised {error!r}."))
+
+    threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
+    return await asyncio.wrap_future(outcome)
 
 
 def _as_text(result: Any) -> str:

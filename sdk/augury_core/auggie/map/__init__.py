@@ -1,0 +1,1 @@
+"""``Auggie.map``: one run for each row of a DataFrame."""

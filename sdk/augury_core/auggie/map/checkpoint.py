@@ -1,0 +1,73 @@
+"""The finished rows of a ``map``, in a JSON Lines file that only grows."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from augury_core.errors import StoreError
+
+_FORMAT, _VERSION = "augury-map-checkpoint", 1
+_HEADER = json.dumps({"format": _FORMAT, "version": _VERSION}).encode() + b"\n"
+
+
+class Checkpoint:
+    """Each row is one unbuffered write, so a kill can tear only the last line, which is then asked again."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._path = Path(path).expanduser()
+        self.rows: dict[str, Any] = {}
+        """Values as JSON data, by key."""
+        try:
+            lacking = self._read() if self._path.exists() else _HEADER
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            self._file = self._path.open("ab", buffering=0)
+        except OSError as error:
+            raise self._unusable(error) from None
+        self._write(lacking)
+
+    def add(self, key: str, data: Any) -> None:
+        self._write(json.dumps({"key": key, "value": data}).encode() + b"\n")
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _read(self) -> bytes:
+        """Loads the rows, and returns what the file lacks before another can follow."""
+        with self._path.open("rb") as file:
+            line = file.readline(1024)
+            if _HEADER.startswith(line) and line != _HEADER:
+                return _HEADER[len(line) :]
+            header = _record(line)
+            if header.get("format") != _FORMAT:
+                raise StoreError(f"{self._path} is not a checkpoint of map. Give checkpoint= another path.")
+            if header.get("version") != _VERSION:
+                raise StoreError(
+                    f"The checkpoint {self._path} has format version {header.get('version')}, and this "
+                    f"Augury reads version {_VERSION}. Upgrade Augury, or give checkpoint= another path."
+                )
+            for line in file:
+                row = _record(line)
+                if isinstance(row.get("key"), str) and "value" in row:
+                    self.rows[row["key"]] = row["value"]
+        return b"" if line.endswith(b"\n") else b"\n"
+
+    def _write(self, data: bytes) -> None:
+        try:
+            while data:
+                data = data[self._file.write(data) :]
+        except OSError as error:
+            raise self._unusable(error) from None
+
+    def _unusable(self, error: OSError) -> StoreError:
+        return StoreError(
+            f"Cannot use the checkpoint {self._path}: {error.strerror}. Give checkpoint= a file to write to."
+        )
+
+
+def _record(line: bytes) -> dict[str, Any]:
+    try:
+        record = json.loads(line)
+    except (ValueError, RecursionError):
+        return {}
+    return record if isinstance(record, dict) else {}

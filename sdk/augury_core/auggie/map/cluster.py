@@ -1,0 +1,149 @@
+"""Runs batches of rows on a Dask cluster, and brings their events home."""
+
+import asyncio
+import concurrent.futures
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from augury_core import loop, secrets
+from augury_core.auggie.connection import Connection
+from augury_core.auggie.human import Approval
+from augury_core.auggie.job import Job
+from augury_core.auggie.runner import Runner, function_tools
+from augury_core.backend import ModelSettings
+from augury_core.errors import AugmentCLIError, AugmentError, AugmentParseError, ValidationError
+from augury_core.events import Event, StepStarted
+from augury_core.results.result_type import Parsed, result_type
+
+
+@dataclass(frozen=True, repr=False)
+class _Order:
+    """What a worker needs to build the run again. It has no repr, because Dask logs a failed task's."""
+
+    job: Job
+    return_type: Any
+    functions: Sequence[Any]
+    settings: ModelSettings
+    approval: Approval
+
+
+class Cluster:
+    """Keeps one batch on each worker thread. Dask gives the batch of a lost worker to another."""
+
+    def __init__(self, client: Any, runner: Runner, job: Job, functions: Sequence[Any]) -> None:
+        if not hasattr(client, "nthreads") or getattr(client, "asynchronous", False):
+            raise ValidationError("client= takes a distributed.Client, made without asynchronous=True.")
+        if runner.connection.client is not None:
+            raise ValidationError("An acp_client= cannot be sent to a cluster. Use model=, or no client=.")
+        self._client, self._log = client, runner.log
+        self._result_type = job.result_type
+        self.threads = max(1, sum(client.nthreads().values()))
+        self._order = _Order(
+            replace(job, result_type=result_type(None), functions={}),
+            job.result_type.annotation,
+            functions,
+            replace(runner.connection.settings, model=runner.connection.choice.model),
+            runner.human.approval,
+        )
+
+    async def ask(self, rows: list[tuple[int, str]]) -> list[Parsed | Exception]:
+        from distributed import KilledWorker
+
+        try:
+            future = self._client.submit(_work, self._order, _Rows(rows), pure=False)
+        except Exception as error:
+            raise ValidationError(f"Cannot send the type, functions and criteria to Dask: {error}") from error
+        arrived: concurrent.futures.Future[tuple[list[Any], list[Event]]] = concurrent.futures.Future()
+        future.add_done_callback(lambda done: _collect(done, arrived))
+        try:
+            outcomes, events = await asyncio.wrap_future(arrived)
+        except KilledWorker:
+            return [AugmentCLIError("Every worker that took this row's batch died. See their logs.")] * len(
+                rows
+            )
+        finally:
+            future.release()
+        self._adopt(events)
+        return [self._loaded(outcome) for outcome in outcomes]
+
+    async def close(self) -> None:
+        """Cancel what the workers still run for this map, and end their child processes."""
+        with suppress(Exception):  # The cluster may be what has gone.
+            await asyncio.to_thread(self._client.run, _release, self._order.job.id, on_error="ignore")
+
+    def _loaded(self, outcome: Any) -> Parsed | Exception:
+        try:
+            if isinstance(outcome, Parsed):
+                return replace(outcome, value=self._result_type.load(outcome.data))
+        except AugmentParseError as error:
+            return error
+        assert isinstance(outcome, Exception)
+        return outcome
+
+    def _adopt(self, events: list[Event]) -> None:
+        steps: dict[int, int] = {}
+        for event in events:
+            changes: dict[str, Any] = {"step": steps[event.step]} if hasattr(event, "step") else {}
+            logged = self._log.append(replace(event, **changes))
+            if isinstance(event, StepStarted):
+                steps[event.seq] = logged.seq
+        self._log.commit()
+
+
+@dataclass(frozen=True, repr=False)
+class _Rows:
+    """Dask would read a bare list of tuples as tasks and keys."""
+
+    rows: list[tuple[int, str]]
+
+
+def _collect(future: Any, arrived: concurrent.futures.Future[Any]) -> None:
+    if not arrived.set_running_or_notify_cancel():
+        return
+    try:
+        arrived.set_result(future.result())
+    except concurrent.futures.CancelledError:
+        arrived.set_exception(AugmentCLIError("The Dask cluster dropped the work. Check that it still runs."))
+    except Exception as error:
+        arrived.set_exception(error)
+
+
+_lock = threading.Lock()
+_at_work: dict[str, tuple[Connection, set[Runner]]] = {}
+"""On a worker: what each map has there, so that its batches share one connection."""
+
+
+def _work(order: _Order, batch: _Rows) -> tuple[list[Parsed | Exception], list[Event]]:
+    secrets.remember_environment()
+    tools = function_tools(order.functions, inline=False)
+    job = replace(order.job, result_type=result_type(order.return_type), functions=tools)
+    with _lock:
+        connection, runners = _at_work.setdefault(job.id, (Connection(order.settings), set()))
+        runners.add(runner := Runner(connection, order.approval))
+
+    async def ask(row: int, prompt: str) -> Parsed | Exception:
+        try:
+            # The data travels, so that the value is an instance of the caller's own class.
+            return replace(await runner.run(job.for_row(row, prompt)), value=None)
+        except Exception as error:
+            return error if isinstance(error, AugmentError) else AugmentError(repr(error))
+
+    async def ask_all() -> list[Parsed | Exception]:
+        return await asyncio.gather(*(ask(*row) for row in batch.rows))
+
+    try:
+        return loop.block(ask_all()), list(runner.log.read())
+    finally:
+        runners.discard(runner)
+
+
+def _release(map_id: str) -> None:
+    with _lock:
+        found = _at_work.pop(map_id, None)
+    if found:
+        for runner in list(found[1]):
+            runner.stop()
+        found[0].close()

@@ -1,0 +1,239 @@
+"""One ``map``: which rows to ask, how many at a time, and when to stop."""
+
+import asyncio
+import hashlib
+import json
+import os
+from collections import Counter, deque
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from augury_core import errors, frontend
+from augury_core.auggie.job import Job, at_least
+from augury_core.auggie.map.budget import Budget
+from augury_core.auggie.map.checkpoint import Checkpoint
+from augury_core.auggie.map.cluster import Cluster
+from augury_core.auggie.map.columns import Columns
+from augury_core.auggie.map.template import prompts
+from augury_core.auggie.progress import Ending, MapProgress
+from augury_core.auggie.runner import Runner, describe
+from augury_core.auggie.verification import wording
+from augury_core.errors import ValidationError
+from augury_core.events import Event, Notice, Prompted, Replied
+from augury_core.results.result_type import Parsed
+
+_OF_EVERY_ROW = (
+    errors.AuthenticationError,
+    errors.NotFoundError,
+    errors.AugmentNotFoundError,
+    errors.DownloadError,
+    errors.ReplayError,
+    errors.ValidationError,
+)
+_UNREACHED_IN_A_ROW = 10
+_UNFINISHED = {
+    "budget": "Not asked: the token budget ran out.",
+    "stopped": "Stopped before this row finished.",
+    "error": "Not finished: an error ended the map.",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class _Question:
+    prompt: str
+    repeat: int
+    """How many rows before it have the same prompt, where each is asked."""
+    rows: list[int]
+
+
+class RowMapping:
+    """Making one checks every argument, and calls nothing."""
+
+    def __init__(
+        self,
+        runner: Runner,
+        frame: "pd.DataFrame | pd.Series[Any]",
+        job: Job,
+        *,
+        functions: Sequence[Any],
+        concurrency: int,
+        prefix: str,
+        dedupe: bool,
+        checkpoint: str | os.PathLike[str] | None,
+        budget: Mapping[str, int] | None,
+        client: Any,
+    ) -> None:
+        if isinstance(frame, pd.Series):
+            frame = frame.to_frame("value" if frame.name is None else frame.name)
+        if not isinstance(frame, pd.DataFrame):
+            raise ValidationError(f"map takes a pandas DataFrame or Series, not {type(frame).__name__}.")
+        at_least(1, "concurrency", concurrency)
+        self._runner, self._job, self._concurrency = runner, job, concurrency
+        self._budget = Budget(budget)
+        self._columns = Columns(frame, job.result_type, prefix)
+        self._cluster = None if client is None else Cluster(client, runner, job, functions)
+        self._checkpoint_path = checkpoint
+        self._checkpoint: Checkpoint | None = None
+        self.progress = MapProgress(len(frame), runner.connection.choice.model, self._stop)
+        self._values: list[Any] = [None] * len(frame)
+        self._errors: list[str | None] = [""] * len(frame)
+        """Empty for a row that has not finished."""
+        self._waiting = self._questions(prompts(frame, job.instruction), dedupe)
+        self._lanes: list[asyncio.Task[None]] = []
+        self._stopped = False
+        self._unreached = 0
+        self._setting = self._digest_of_setting()
+
+    async def run(self) -> None:
+        """Ask until every row has finished, the budget is spent, or someone stops it."""
+        reason: Ending = "error"
+        with ExitStack() as stack:
+            if self._checkpoint_path is not None:
+                self._checkpoint = Checkpoint(self._checkpoint_path)
+                stack.callback(self._checkpoint.close)
+                self._reuse(self._checkpoint.rows)
+            stack.callback(self._runner.log.follow(self._count_tokens))
+            self._runner.stop_also.add(self._stop)
+            stack.callback(self._runner.stop_also.discard, self._stop)
+            try:
+                frontend.current().attend(self.progress)
+                await self._ask_all()
+                reason = "completed" if "" not in self._errors else "stopped" if self._stopped else "budget"
+            except (asyncio.CancelledError, KeyboardInterrupt):
+                reason = "stopped"
+                raise
+            finally:
+                self._end(reason)
+
+    def frame(self) -> pd.DataFrame:
+        unfinished = _UNFINISHED.get(self.progress.reason, _UNFINISHED["stopped"])
+        return self._columns.joined(self._values, [unfinished if e == "" else e for e in self._errors])
+
+    def _questions(self, texts: list[str | None], dedupe: bool) -> deque[_Question]:
+        questions: dict[tuple[str, int], _Question] = {}
+        seen: Counter[str] = Counter()
+        for row, prompt in enumerate(texts):
+            if prompt is None:
+                self._errors[row] = "Not asked: the prompt's columns are missing in this row."
+                self.progress.failed += 1
+                continue
+            key = prompt, seen[prompt]
+            questions.setdefault(key, _Question(*key, [])).rows.append(row)
+            if not dedupe:
+                seen[prompt] += 1
+        return deque(questions.values())
+
+    async def _ask_all(self) -> None:
+        lanes = min(self._concurrency, len(self._waiting))
+        tasks = min(lanes, self._cluster.threads) if self._cluster else lanes
+        self._lanes = [asyncio.create_task(self._lane(len(range(n, lanes, tasks)))) for n in range(tasks)]
+        try:
+            if self._lanes:
+                finished, _ = await asyncio.wait(self._lanes, return_when=asyncio.FIRST_EXCEPTION)
+                for lane in finished:
+                    if not lane.cancelled():
+                        lane.result()
+        finally:
+            for lane in self._lanes:
+                lane.cancel()
+            await asyncio.gather(*self._lanes, return_exceptions=True)
+            if self._cluster:
+                await self._cluster.close()
+
+    async def _lane(self, width: int) -> None:
+        while self._waiting and not self._stopped and not self._budget.is_spent:
+            batch = [self._waiting.popleft() for _ in range(min(width, len(self._waiting)))]
+            rows = [(question.rows[0], question.prompt) for question in batch]
+            outcomes = await self._cluster.ask(rows) if self._cluster else [await self._ask(*rows[0])]
+            for question, outcome in zip(batch, outcomes, strict=True):
+                if isinstance(outcome, Parsed):
+                    self._finish(question, outcome)
+                else:
+                    self._fail(question, outcome)
+            self.progress.changed()
+
+    async def _ask(self, row: int, prompt: str) -> Parsed | Exception:
+        try:
+            return await self._runner.run(self._job.for_row(row, prompt))
+        except Exception as error:
+            return error
+
+    def _finish(self, question: _Question, parsed: Parsed) -> None:
+        self._fill(question, parsed.value)
+        self._unreached = 0
+        if self._checkpoint:
+            self._checkpoint.add(self._key(question), parsed.data)
+
+    def _fill(self, question: _Question, value: Any) -> None:
+        for row in question.rows:
+            self._values[row], self._errors[row] = value, None
+        self.progress.done += len(question.rows)
+
+    def _fail(self, question: _Question, error: Exception) -> None:
+        if isinstance(error, errors.RunStoppedError):
+            return self._stop()
+        # Once the key has worked, a 403 is about the row's content.
+        moderated = getattr(error, "status_code", None) == 403 and self.progress.done > 0
+        unreached = type(error) is errors.AugmentCLIError and error.status_code is None
+        self._unreached = self._unreached + 1 if unreached else 0
+        if (isinstance(error, _OF_EVERY_ROW) and not moderated) or self._unreached >= _UNREACHED_IN_A_ROW:
+            self._stopped = True
+            raise error
+        for row in question.rows:
+            self._errors[row] = describe(error)
+        self.progress.failed += len(question.rows)
+        return None
+
+    def _stop(self) -> None:
+        self._stopped = True
+        for lane in self._lanes:
+            with suppress(RuntimeError):  # Its loop has closed.
+                lane.get_loop().call_soon_threadsafe(lane.cancel)
+
+    def _end(self, reason: Ending) -> None:
+        progress, shown = self.progress, self.progress.watched
+        progress.end(reason)
+        if progress.done < progress.total and reason != "error" and not shown:
+            why = {"stopped": "was stopped", "budget": "ran out of budget"}.get(reason, "has ended")
+            text = f"map {why} with {progress.done:,} of {progress.total:,} rows done. See the error column."
+            self._runner.log.append(Notice(text=text, warning=True))
+            self._runner.log.commit()
+
+    def _count_tokens(self, event: Event) -> None:
+        if isinstance(event, Prompted | Replied) and event.run.startswith(self._job.id):
+            self._budget.count(event)
+            if isinstance(event, Replied):
+                self.progress.usage += event.usage
+
+    def _reuse(self, saved: dict[str, Any]) -> None:
+        for _ in range(len(self._waiting) if saved else 0):
+            question = self._waiting.popleft()
+            try:
+                self._fill(question, self._job.result_type.load(saved[self._key(question)]))
+            except (KeyError, errors.AugmentParseError):
+                self._waiting.append(question)
+        self.progress.reused = self.progress.done
+
+    def _digest_of_setting(self) -> str:
+        """Of all but the prompt that decides an answer. A key or a time-out does not."""
+        job, connection = self._job, self._runner.connection
+        settings = connection.settings
+        return _digest(
+            [
+                [self.progress.model, settings.api_url, settings.params, settings.cli_args],
+                [settings.workspace_root, settings.removed_tools, settings.rules, connection.rules],
+                [job.system, job.result_type.answer.schema, [tool.spec for tool in job.functions.values()]],
+                [wording(criterion) for criterion in job.criteria],
+            ]
+        )
+
+    def _key(self, question: _Question) -> str:
+        return _digest([self._setting, question.prompt, question.repeat])
+
+
+def _digest(data: Any) -> str:
+    return hashlib.sha256(json.dumps(data, sort_keys=True, default=str).encode()).hexdigest()[:32]

@@ -1,0 +1,81 @@
+"""Fills the braces of a prompt from each row of a frame."""
+
+import re
+import warnings
+from difflib import get_close_matches
+from typing import Any
+
+import pandas as pd
+
+from augury_core.errors import ValidationError
+
+_NAME = r"[^\W\d][\w -]*"
+
+
+def prompts(frame: pd.DataFrame, template: str) -> list[str | None]:
+    """A prompt for each row, or ``None`` where every cell that it names is missing.
+
+    ``{name}`` and ``{name:format}`` are filled in, ``{{name}}`` is a literal ``{name}``; other braces stay.
+    """
+    columns = [str(name) for name in frame.columns]
+    levels = {str(name): level for level, name in enumerate(frame.index.names) if name is not None}
+    names = [*columns, *levels]
+    known = "|".join(map(re.escape, sorted(names, key=len, reverse=True))) or "(?!)"
+    braces = re.compile(
+        rf"\{{(?P<literal>\{{(?:{known}|{_NAME})\}})\}}"
+        rf"|\{{(?P<name>{known})(?::(?P<spec>[^\s{{}}]+))?\}}"
+        rf"|(?<![\w^}}])\{{(?P<unknown> *{_NAME})\}}"
+    )
+    texts, cells, position = [""], [], 0
+    for brace in braces.finditer(template):
+        texts[-1] += template[position : brace.start()]
+        position, name = brace.end(), brace["name"]
+        if name is None:
+            if brace["unknown"]:
+                _question(brace["unknown"], names)
+            texts[-1] += brace["literal"] or brace[0]
+            continue
+        if columns.count(name) > 1:
+            raise ValidationError(f"The frame has more than one column named {name!r}. Rename or drop one.")
+        if name in columns:
+            column = frame.iloc[:, columns.index(name)]
+        else:
+            column = pd.Series(frame.index.get_level_values(levels[name]))
+        cells.append(_as_texts(column, name, brace["spec"]))
+        texts.append("")
+    texts[-1] += template[position:]
+    if not cells:
+        raise ValidationError(f"The prompt names no column, so all rows would be the same. {_listed(names)}")
+    return [_filled(texts, row) for row in zip(*cells, strict=True)]
+
+
+def _filled(texts: list[str], row: tuple[str | None, ...]) -> str | None:
+    prompt = texts[0] + "".join((cell or "") + text for cell, text in zip(row, texts[1:], strict=True))
+    return prompt if prompt.strip() and any(cell is not None for cell in row) else None
+
+
+def _as_texts(column: "pd.Series[Any]", name: str, spec: str | None) -> list[str | None]:
+    missing = column.isna().tolist()
+    if column.dtype.kind == "f" and any(missing) and (column.dropna() % 1 == 0).all():
+        spec = spec or ".0f"  # Whole numbers, which pandas made floats to hold the missing ones.
+    try:
+        return [
+            None if gone else format(cell, spec) if spec else str(cell)
+            for cell, gone in zip(column.array, missing, strict=True)
+        ]
+    except (TypeError, ValueError) as error:
+        raise ValidationError(f"The column {name!r} cannot be written as {spec!r}: {error}.") from None
+
+
+def _question(unknown: str, names: list[str]) -> None:
+    folded = {name.strip().casefold(): name for name in names}
+    problem = f"The prompt has {{{unknown}}}, and the frame has no such column."
+    advice = f"Write {{{{{unknown.strip()}}}}} to keep the braces."
+    if close := get_close_matches(unknown.strip().casefold(), folded, 1, 0.7):
+        raise ValidationError(f"{problem} Did you mean {{{folded[close[0]]}}}? {advice}")
+    warnings.warn(f"{problem} It is sent as it stands. {advice}", stacklevel=1)
+
+
+def _listed(names: list[str]) -> str:
+    shown = ", ".join(f"{{{name}}}" for name in names[:20])
+    return f"Use one of {shown}{', ...' * (len(names) > 20)}." if names else "The frame has no columns."

@@ -1,0 +1,66 @@
+"""How far a ``map`` has come."""
+
+import time
+import warnings
+from collections.abc import Callable
+from typing import Literal
+
+from augury_core.events import Usage
+
+Ending = Literal["", "completed", "stopped", "budget", "error"]
+
+
+class MapProgress:
+    """The counts of one ``map``, in rows. A view watches it, and may stop it."""
+
+    def __init__(self, total: int, model: str, stop: Callable[[], None]) -> None:
+        self.total = total
+        self.model = model
+        self.done = 0
+        """Rows with a value, ``reused`` included."""
+        self.failed = 0
+        self.reused = 0
+        """Rows that came from the checkpoint."""
+        self.usage = Usage()
+        self.reason: Ending = ""
+        """Why the map ended. Empty while it runs."""
+        self._stop = stop
+        self._began = time.perf_counter()
+        self._ended: float | None = None
+        self._watchers: list[Callable[[], object]] = []
+
+    @property
+    def seconds(self) -> float:
+        return (self._ended or time.perf_counter()) - self._began
+
+    @property
+    def watched(self) -> bool:
+        return bool(self._watchers)
+
+    def stop(self) -> None:
+        """Cancel the rows in flight, from any thread. ``map`` then returns the finished ones."""
+        self._stop()
+
+    def watch(self, callback: Callable[[], object]) -> Callable[[], None]:
+        """Call ``callback`` after each change, on the map's thread. Returns the way to stop watching."""
+
+        def unwatch() -> None:
+            self._watchers = [other for other in self._watchers if other is not callback]
+
+        self._watchers = [*self._watchers, callback]
+        return unwatch
+
+    def changed(self) -> None:
+        for callback in self._watchers:
+            try:
+                callback()
+            except Exception as error:
+                warnings.warn(f"A watcher of map raised {error!r}.", RuntimeWarning, stacklevel=1)
+
+    def end(self, reason: Ending) -> None:
+        self.reason, self._ended = reason, time.perf_counter()
+        self.changed()
+
+    def __repr__(self) -> str:
+        failed = f", {self.failed:,} failed" * bool(self.failed)
+        return f"<map: {self.done:,} of {self.total:,} rows done{failed}, {self.reason or 'running'}>"
