@@ -109,7 +109,7 @@ def _check_outline(raw: Any, name: str) -> None:
         raise Problem(("agents",), AGENTS.refusal(f"has {len(agents):,} entries, which"))
 
 
-def _drop_unreadable(data: dict[str, Any], unset: Mapping[Place, str]) -> None:
+def _drop_unreadable(data: Any, unset: Mapping[Place, str]) -> None:
     try:
         TeamConfig.model_validate(data)
     except pydantic.ValidationError as invalid:

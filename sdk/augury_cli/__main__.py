@@ -1,0 +1,3 @@
+from augury_cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,69 @@
+"""The command's entry points. A subcommand is imported when it runs, so that ``--help`` is quick."""
+
+import io
+import os
+import signal
+import sys
+import warnings
+from argparse import Namespace
+from collections.abc import Sequence
+from importlib import import_module
+
+from augury_cli.arguments import COMMANDS, UsageError, parse
+from augury_core.errors import AugmentError, printable
+from augury_core.secrets import mask
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """``augury``. Returns the exit code."""
+    return _main("augury", sys.argv[1:] if argv is None else argv)
+
+
+def agent_augury(argv: Sequence[str] | None = None) -> int:
+    """``agent-augury``: the same command, with ``run`` as its default."""
+    words = list(sys.argv[1:] if argv is None else argv)
+    named = words and (words[0] in COMMANDS or words[0] == "--version")
+    return _main("agent-augury", words if named else ["run", *words])
+
+
+def _main(program: str, words: Sequence[str]) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *where, **more: _complain("warning", message)
+            arguments = parse(program, words)
+            import_module("augury_cli.environment").read_env_files()
+            code = _dispatch(arguments)
+        sys.stdout.flush()
+        return code
+    except BrokenPipeError:
+        # The reader has gone, as with `| head`. Python would complain of it again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (AugmentError, OSError) as error:
+        _complain("error", error)
+        return 2 if isinstance(error, UsageError) else 1
+    except KeyboardInterrupt:
+        print(file=sys.stderr)
+        return 128 + signal.SIGINT
+
+
+def _dispatch(arguments: Namespace) -> int:
+    code: int
+    match arguments.command:
+        case "lab":
+            code = import_module("augury_cli.lab").lab(arguments.rest)
+        case "demo":
+            code = import_module("augury_cli.demo").demo(arguments.model)
+        case "to-code":
+            code = import_module("augury_cli.to_code").to_code(arguments.rest)
+        case name:
+            code = getattr(import_module(f"augury_cli.{name}"), name)(arguments)
+    return code
+
+
+def _complain(kind: str, message: object) -> None:
+    lines = filter(None, map(str.strip, mask(str(message)).split("\n")))
+    print(printable(f"{kind}: {' '.join(lines)}"), file=sys.stderr)

@@ -1,0 +1,129 @@
+"""``augury run``: find the team, find its session, and follow it."""
+
+import os
+import shlex
+from argparse import Namespace
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from augury_cli.console import note
+from augury_cli.questions import at_terminal
+from augury_cli.resuming import session_to_resume, stored_session
+from augury_cli.team_choice import team_file
+from augury_cli.terminal.follow import follow
+from augury_core import Session, Team
+from augury_core.errors import ValidationError
+from augury_core.events import Event, Reason
+from augury_core.events.codec import to_json
+from augury_core.store.sessions import check_id, is_taken
+
+
+def run(arguments: Namespace) -> int:
+    _take_variables(arguments)
+    interactive = at_terminal() and not (arguments.headless or arguments.json)
+    session = stored_session(arguments)
+    if session is None:
+        file = team_file(arguments, may_ask=interactive)
+        if file is None:
+            return 1
+        team = Team(file, demo=arguments.demo)
+        session = session_to_resume(team, arguments, may_ask=interactive) or _new(
+            team, arguments, interactive
+        )
+    output: Literal["json", "result", "transcript"]
+    output = "json" if arguments.json else "result" if arguments.quiet else "transcript"
+    with session, ExitStack() as stack:
+        _keep_debug_log(session, stack)
+        return follow(
+            session,
+            _start(session, arguments, interactive),
+            interactive=interactive,
+            output=output,
+            how_to_resume=_how_to_resume(session, arguments),
+        )
+
+
+def _take_variables(arguments: Namespace) -> None:
+    """They stand for two flags, and a flag that is given wins."""
+    if not (arguments.session or arguments.new_session or arguments.plan):
+        arguments.new_session = _is_on(os.environ.get("AGENT_AUGURY_NEW_SESSION", ""))
+        if not arguments.new_session:
+            arguments.session = os.environ.get("AGENT_AUGURY_SESSION", "").strip() or None
+    if arguments.session:
+        check_id(arguments.session)
+
+
+def _is_on(setting: str) -> bool:
+    return setting.strip().lower() in {"1", "true", "yes", "on"}
+
+
+def _new(team: Team, arguments: Namespace, interactive: bool) -> Session:
+    if not (interactive or any(bot.inbound for bot in team.config.bots)):
+        if arguments.no_auto_start:
+            raise ValidationError(
+                "--no-auto-start waits for a message, so it needs a terminal or an inbound bot."
+            )
+        if not (arguments.task or _starts_itself(team)):
+            raise ValidationError(
+                "The team has no task, and no input to wait for. Add `task:`, or give --task."
+            )
+    session = team.create(session_id=arguments.session, background=True)
+    if arguments.session and not arguments.quiet:
+        note(f"There was no session {session.id}, so this starts it.")
+    return session
+
+
+def _starts_itself(team: Team | Session) -> bool:
+    return bool((team.config.task or "").strip()) or all(agent.scripted for agent in team.config.agents)
+
+
+def _start(session: Session, arguments: Namespace, interactive: bool) -> Callable[[], None] | None:
+    """What sets the session going, or ``None`` if it is to wait for a message."""
+    if arguments.task:
+        return partial(session.send, arguments.task)
+    result = session.result
+    if result is None:
+        if _starts_itself(session) and not arguments.no_auto_start:
+            return session.resume
+        if not (interactive or session.listening):
+            raise ValidationError("Nothing can start this session, because no bot is listening. Give --task.")
+        return None
+    finished = result.reason in {Reason.COMPLETED, Reason.IDLE}
+    if not (finished or interactive or arguments.no_auto_start):
+        note(f"Resuming session {session.id}, which had ended as {result.reason}.")
+        return session.resume
+    if interactive:
+        what_next = "Send a message" + ("" if finished else ", or type /resume")
+    else:
+        what_next = "It had ended, so its task is not run again"
+    note(f"Resumed session {session.id}. {what_next}. --new-session starts afresh.", "")
+    return None
+
+
+def _how_to_resume(session: Session, arguments: Namespace) -> str:
+    directory = session.config.session.checkpoint.directory
+    if not is_taken(session.id, directory):
+        return "This session was not stored, so it cannot be resumed."
+    words = ["augury", "run", "--session", session.id]
+    if directory:
+        words += ["--config", getattr(next(session.log.read()), "source", ""), *["--demo"] * arguments.demo]
+    return f"To resume: {shlex.join(words)}"
+
+
+def _keep_debug_log(session: Session, stack: ExitStack) -> None:
+    setting = os.environ.get("AUGURY_INK_DEBUG", "").strip()
+    if setting.lower() in {"", "0", "false", "no", "off"}:
+        return
+    default = Path(os.environ.get("AUGURY_FILE_ROOT") or ".", ".augury-ink-debug.log")
+    path = (default if _is_on(setting) else Path(setting)).expanduser()
+    path.touch(mode=0o600)
+    file = stack.enter_context(path.open("a", encoding="utf-8", buffering=1))
+
+    def write(event: Event) -> None:
+        file.write(to_json(event) + "\n")
+
+    write(next(session.log.read()))
+    stack.callback(session.log.follow(write))

@@ -1,0 +1,104 @@
+"""``augury sessions``: the store, from the command line."""
+
+import json
+import time
+from argparse import Namespace
+from dataclasses import asdict
+from pathlib import Path
+
+from augury_cli.console import OUT, note, one_line, say, table
+from augury_cli.questions import confirm
+from augury_cli.terminal.cards import card
+from augury_cli.terminal.transcript import Transcript
+from augury_core.errors import ValidationError
+from augury_core.events import RequestOpened, SessionStarted
+from augury_core.events.codec import to_json
+from augury_core.store.sessions import (
+    StoredSession,
+    find,
+    quarantined,
+    read_events,
+    remove_session,
+    stored_sessions,
+)
+
+
+def sessions(arguments: Namespace) -> int:
+    actions = {"list": _list, "show": _show, "export": _export, "rm": _remove, "quarantine": _quarantine}
+    actions[arguments.action](arguments)
+    return 0
+
+
+def _list(arguments: Namespace) -> None:
+    stored = stored_sessions(arguments.dir)
+    if arguments.json:
+        print(json.dumps([asdict(session) for session in stored], indent=2))
+    elif stored:
+        rows = [
+            (one.id, when(one.updated), _state(one), one.events, one_line(one.task, 60)) for one in stored
+        ]
+        table(("ID", "UPDATED", "STATE", "EVENTS", "TASK"), rows)
+    else:
+        note("There are no stored sessions.")
+
+
+def when(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds))
+
+
+def _state(session: StoredSession) -> str:
+    if session.running:
+        return "running"
+    return str(session.reason or ("interrupted" if session.events > 1 else "new"))
+
+
+def _show(arguments: Namespace) -> None:
+    transcript = Transcript()
+    for event in read_events(arguments.id, arguments.dir):
+        if arguments.json:
+            print(to_json(event))
+            continue
+        if isinstance(event, SessionStarted):
+            say(f"Session {event.id}, started {when(event.time)}", "bold")
+            if event.source:
+                say(f"Team file: {event.source}", "dim")
+        shown = card(event, answerable=False) if isinstance(event, RequestOpened) else transcript.show(event)
+        if shown:
+            OUT.print(shown)
+
+
+def _export(arguments: Namespace) -> None:
+    from augury_core.frames.export import export
+
+    events, path = read_events(arguments.id, arguments.dir), Path(arguments.file).expanduser()
+    if path.exists():
+        _make_sure(f"Replace {path}?", arguments)
+    export(events, path)
+    note(f"Wrote {path}.")
+
+
+def _remove(arguments: Namespace) -> None:
+    find(arguments.id, arguments.dir)
+    _make_sure(f"Delete session {arguments.id} for good?", arguments)
+    remove_session(arguments.id, arguments.dir)
+    say(f"Removed {arguments.id}.")
+
+
+def _make_sure(question: str, arguments: Namespace) -> None:
+    try:
+        if arguments.yes or confirm(question, default=False):
+            return
+    except ValidationError:
+        pass
+    raise ValidationError("Nothing was changed. Answer y, or add --yes.")
+
+
+def _quarantine(arguments: Namespace) -> None:
+    folders = quarantined(arguments.dir)
+    if arguments.json:
+        print(json.dumps([{"name": folder.name, "path": str(folder)} for folder in folders], indent=2))
+        return
+    for folder in folders:
+        say(str(folder))
+    if not folders:
+        note("No session is in quarantine.")

@@ -1,0 +1,122 @@
+"""The input line that is always on under the transcript, with the session's state above it."""
+
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from typing import TextIO, cast
+
+from prompt_toolkit import PromptSession
+from prompt_toolkit.buffer import Buffer
+from prompt_toolkit.completion import CompleteEvent, Completer, Completion
+from prompt_toolkit.document import Document
+from prompt_toolkit.filters import Condition
+from prompt_toolkit.formatted_text import StyleAndTextTuples
+from prompt_toolkit.patch_stdout import StdoutProxy
+
+from augury_cli.console import OUT, inert, note, one_line
+from augury_cli.terminal.typed import COMMANDS, carry_out
+from augury_cli.terminal.view import View
+from augury_core.errors import AugmentError
+from augury_core.team.snapshot import Snapshot
+from augury_core.tools.requests import Request
+
+_COMPLETES = re.compile(r"(?:^/|(?<!\S)@)\S*$")
+
+
+class InputLine:
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self._began_at: Request | None = None
+        self._is_empty = True
+        words = [*(f"@{agent.id}" for agent in view.session.config.agents), *COMMANDS]
+        self._prompt: PromptSession[str] = PromptSession(
+            self._above,
+            completer=_Words(words),
+            complete_while_typing=Condition(lambda: bool(_last_word(self._prompt.default_buffer.document))),
+            reserve_space_for_menu=4,
+            erase_when_done=True,
+            prompt_continuation="  ",
+            placeholder=[("ansibrightblack", "Message everyone, or @agent. /help")],
+        )
+        self._prompt.app.min_redraw_interval = 0.05
+        self._prompt.default_buffer.on_text_changed += self._typed
+        view.changed = self._prompt.app.invalidate
+
+    @contextmanager
+    def printing_above(self) -> Iterator[None]:
+        """Whatever any thread prints goes above the line, and leaves what is half typed as it is."""
+        with StdoutProxy(sleep_between_writes=0.05, raw=True) as proxy:
+            above = cast(TextIO, proxy)
+            with redirect_stdout(above), redirect_stderr(above if sys.stderr.isatty() else sys.stderr):
+                yield
+
+    def converse(self) -> None:
+        """Returns when the person leaves. Ctrl+C is a ``KeyboardInterrupt``."""
+        unsent = ""
+        while True:
+            try:
+                self._began_at, self._is_empty = None, True
+                line, unsent = self._prompt.prompt(default=unsent).strip(), ""
+                if line:
+                    carry_out(line, self._view.session, self._began_at)
+            except AugmentError as error:
+                note(str(error), "yellow")
+                unsent = line
+            except EOFError:
+                return
+
+    def _typed(self, buffer: Buffer) -> None:
+        # A card that appears, or takes another's place, while a line is being typed must not get that line.
+        if self._is_empty:
+            self._began_at = self._view.request
+        self._is_empty = not buffer.text
+
+    def _above(self) -> StyleAndTextTuples:
+        snapshot, room = self._view.session.snapshot(), max(20, OUT.width - 1)
+        lines: StyleAndTextTuples = [("", "\n")]
+        if activity := self._view.activity:
+            who, _, text = " ".join(inert(activity).split()).partition(" ")
+            lines.append(("ansibrightblack", f"{who} {text[-max(10, room - len(who) - 1) :]}\n"))
+        if snapshot.phases:
+            lines.append(("", f"{_phases(snapshot)}\n"))
+        waits = "ansiyellow bold" if snapshot.pending else "ansibrightblack"
+        return [*lines, (waits, f"{one_line(_state(snapshot), room)}\n"), ("bold", "› ")]
+
+
+def _phases(snapshot: Snapshot) -> str:
+    now = snapshot.phases.index(snapshot.phase) if snapshot.phase in snapshot.phases else len(snapshot.phases)
+    marks = ["✓" if n < now else "●" if n == now else "○" for n in range(len(snapshot.phases))]
+    track = " ─ ".join(f"{mark} {phase.label}" for mark, phase in zip(marks, snapshot.phases, strict=True))
+    return f"{track}  {snapshot.votes}/{snapshot.voters} agreed" if "●" in marks else track
+
+
+def _state(snapshot: Snapshot) -> str:
+    working = ", ".join(agent.id for agent in snapshot.agents if agent.state == "working")
+    if snapshot.pending:
+        state = "waiting for you" + f" ({len(snapshot.pending)} requests)" * (len(snapshot.pending) > 1)
+    elif snapshot.running:
+        state = f"working: {working}" if working else "working"
+    else:
+        state = f"{snapshot.reason}, waiting for a message" if snapshot.reason else "waiting for a message"
+    tokens = snapshot.usage.total_tokens
+    return " · ".join(
+        filter(None, [snapshot.label, state, f"{snapshot.steps} steps", tokens and f"{tokens:,} tokens"])
+    )
+
+
+def _last_word(document: Document) -> str:
+    """The mention or the command that is being typed."""
+    found = _COMPLETES.search(document.current_line_before_cursor[-200:])
+    return found[0] if found else ""
+
+
+class _Words(Completer):
+    def __init__(self, words: Sequence[str]) -> None:
+        self._words = words
+
+    def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
+        typed = _last_word(document)
+        for word in self._words:
+            if typed and word.casefold().startswith(typed.casefold()):
+                yield Completion(word, -len(typed), display_meta=COMMANDS.get(word, ""))

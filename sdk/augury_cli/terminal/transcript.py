@@ -1,0 +1,107 @@
+"""Events as lines of the transcript."""
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from rich.text import Text
+
+from augury_cli.console import indented, inert, one_line
+from augury_core import events as ev
+from augury_core.frames.palette import HUMAN_COLOUR, agent_colour
+
+_MESSAGING = {"send_message", "create_thread", "ask_user"}
+"""Tools whose success shows as a message, a thread or a card."""
+
+
+class Transcript:
+    """Turns events into text, in order. It remembers only what a later event refers back to."""
+
+    def __init__(self) -> None:
+        self._colours: dict[str, str] = {}
+        self._titles: dict[str, str] = {}
+        self._phase: ev.Phase | None = None
+        self._scripted: set[str] = set()
+
+    def show(self, event: ev.Event) -> Text | None:
+        """``None`` for an event that the reader has no need of. A request's card is drawn by ``cards``."""
+        match event:
+            case ev.SessionStarted():
+                self._meet(event.team)
+            case ev.TurnStarted():
+                self._phase = None
+                parts = [self._said(event, "human", "task", event.task) if event.task else None]
+                parts += [self._enter(phase) for phase in event.phases[:1]]
+                return Text("\n").join(filter(None, parts)) or _aside("The session goes on.")
+            case ev.PhaseChanged():
+                return self._enter(event.phase)
+            case ev.MessageSent():
+                to = "".join(f" @{name}" for name in event.mentions)
+                return self._said(event, event.author, f"#{event.thread}{to}", event.content)
+            case ev.Replied() if event.text.strip() and event.run != "summary":
+                return self._said(event, event.agent, "cut short" if event.truncated else "", event.text)
+            case ev.ThreadCreated() if event.agent:
+                return _aside(f"{event.agent} made #{event.name} with {', '.join(event.participants)}")
+            case ev.RosterChanged():
+                return _aside(f"At work: {', '.join(event.active)}")
+            case ev.ToolStarted() if event.name not in _MESSAGING:
+                about = one_line(" ".join(map(str, event.arguments.values())), 100)
+                return Text.assemble(
+                    "  ▸ ", self._name(event.agent), (f" {one_line(event.name)} {about}", "dim")
+                )
+            case ev.ToolFinished() if event.status not in {"completed", "pending_approval"}:
+                return _aside(f"{event.agent}: {event.name} {event.status}. {event.result}", "yellow", "✗")
+            case ev.RequestOpened():
+                self._titles[event.id] = event.title
+            case ev.RequestSettled():
+                by = "" if event.by in {"human", "augury"} else f" by {event.by}"
+                title, text = self._titles.pop(event.id, "the request"), event.text and f" ({event.text})"
+                return _aside(f"{event.outcome.capitalize()}{by}: {one_line(title, 100)}{text}", "bold")
+            case ev.Compacted():
+                return _aside(f"{event.agent}'s conversation was shortened. The log keeps all of it.")
+            case ev.AgentFailed():
+                return indented(Text(inert(f"✗ {event.agent} failed: {event.error}"), "red"))
+            case ev.TurnEnded():
+                return _ending(event)
+        return None
+
+    def _meet(self, team: Mapping[str, Any]) -> None:
+        for n, agent in enumerate(team.get("agents", ())):
+            self._colours[str(agent["id"])] = agent_colour(n)
+            if (agent.get("backend") or {}).get("type") == "fake":
+                self._scripted.add(str(agent["id"]))
+
+    def _name(self, agent: str) -> Text:
+        return Text(
+            one_line("you" if agent == "human" else agent), f"bold {self._colours.get(agent, HUMAN_COLOUR)}"
+        )
+
+    def _said(self, event: ev.Event, author: str, where: str, text: str) -> Text:
+        clock = time.strftime("%H:%M:%S", time.localtime(event.time))
+        about = filter(None, ["(scripted)" * (author in self._scripted), one_line(where), clock])
+        head = Text.assemble(self._name(author), ("  " + "  ".join(about), "dim"))
+        return Text.assemble(head, "\n", indented(Text(inert(text).strip("\n"))))
+
+    def _enter(self, phase: ev.Phase | None) -> Text | None:
+        if phase is not None and phase in {self._phase, ev.Phase.COMPLETED}:
+            return None
+        self._phase = phase
+        return _heading(f"{phase.value[:2]} {phase.label}" if phase else "The gate is open")
+
+
+def _ending(event: ev.TurnEnded) -> Text:
+    well = event.reason in {ev.Reason.COMPLETED, ev.Reason.IDLE}
+    parts = [_heading(f"Ended: {event.reason}", "bold green" if well else "bold yellow")]
+    if event.reason == ev.Reason.COMPLETED and event.text:
+        parts.append(indented(Text(inert(event.text))))
+    if event.detail:
+        parts.append(indented(Text(inert(event.detail), "dim" if well else "yellow")))
+    return Text("\n").join(parts)
+
+
+def _heading(title: str, style: str = "bold") -> Text:
+    return Text(f"\n── {title} ──", style)
+
+
+def _aside(text: str, style: str = "dim", mark: str = "·") -> Text:
+    return Text(f"  {mark} {one_line(text, 300)}", style)

@@ -1,0 +1,137 @@
+"""The subscriber that prints a session, and knows what the person has been shown."""
+
+import threading
+from collections.abc import Callable
+from typing import Literal
+
+from rich.text import Text
+
+from augury_cli.console import OUT, inert, note, one_line
+from augury_cli.terminal.cards import card
+from augury_cli.terminal.transcript import Transcript
+from augury_core import Session
+from augury_core import events as ev
+from augury_core.events.codec import to_json
+from augury_core.tools.requests import Request
+
+Output = Literal["transcript", "result", "json"]
+_RECAP = 10
+
+
+class View:
+    """It prints on the subscriber's thread. The input line reads ``request`` and ``activity``."""
+
+    def __init__(self, session: Session, output: Output, *, interactive: bool) -> None:
+        self.session, self.output, self.interactive = session, output, interactive
+        self.request: Request | None = None
+        """The one that typing answers. Only its card is drawn, so the last card is always the open one."""
+        self.activity = ""
+        """A download's progress, or the end of what a model is writing."""
+        self.changed: Callable[[], None] = lambda: None
+        self.reader_left = False
+        self._transcript = Transcript()
+        self._streamed: dict[str, str] = {}
+        self._tenth = -1
+        self._seen = 0
+        self._progressed = threading.Condition()
+
+    def attach(self) -> Callable[[], None]:
+        """Print the end of what is stored, and then whatever happens. Returns the way to stop."""
+        self._recap()
+        return self.session.subscribe(self._take, after=self._seen)
+
+    def _recap(self) -> None:
+        self._seen = self.session.log.published
+        events = [event for event in self.session.log.read() if event.seq <= self._seen]
+        if self.output == "json":
+            if len(events) == 1:
+                print(to_json(events[0]), flush=True)
+            return
+        shown = [text for event in events if (text := self._transcript.show(event))]
+        if self.output == "transcript":
+            if len(shown) > _RECAP:
+                OUT.print(Text(f"  · Earlier: augury sessions show {self.session.id}", "dim"))
+            for text in shown[-_RECAP:]:
+                OUT.print(text)
+        if self.interactive:
+            self._offer(self._seen)
+
+    def _take(self, event: ev.Event) -> None:
+        try:
+            if not self.reader_left:
+                self._print(event)
+        except BrokenPipeError:
+            self.reader_left = True
+            self.session.stop()
+        finally:
+            with self._progressed:
+                self._seen = max(self._seen, event.seq)
+                self._progressed.notify_all()
+            self.changed()
+
+    def repeat_ending(self) -> None:
+        """For a session that had ended before: a script still gets the result that it came for."""
+        endings = [event for event in self.session.log.read() if isinstance(event, ev.TurnEnded)]
+        if endings and self.output != "transcript":
+            self._print(endings[-1])
+
+    def wait_for_news(self) -> None:
+        """Wait for an event, but not for long: a bot that gives up, or a failing disk, may log none."""
+        with self._progressed:
+            self._progressed.wait(0.25)
+
+    def drain(self) -> None:
+        """Wait until everything that has happened is printed."""
+        last = self.session.log.published
+        with self._progressed:
+            self._progressed.wait_for(lambda: self._seen >= last)
+
+    def _offer(self, seq: int) -> None:
+        """Draw the card of the oldest request that is open at ``seq``, unless it is on the screen."""
+        oldest = next((one for one in self.session.pending if one.opened.seq <= seq), None)
+        if oldest and oldest is not self.request:
+            OUT.print(card(oldest.opened, answerable=True))
+        self.request = oldest
+
+    def _print(self, event: ev.Event) -> None:
+        match event:
+            case ev.TextStreamed():
+                before = "" if event.restart else self._streamed.get(event.agent, "")
+                self._streamed[event.agent] = tail = (before + event.text)[-200:]
+                self.activity = f"{event.agent}: {tail}"
+                return
+            case ev.Replied() | ev.StepFailed():
+                self._streamed.pop(event.agent, None)
+                self.activity = ""
+        if self.output == "json":
+            print(to_json(event), flush=True)
+        elif isinstance(event, ev.Notice):
+            self._notice(event)
+        elif (text := self._transcript.show(event)) and self.output == "transcript":
+            OUT.print(text)
+        elif isinstance(event, ev.TurnEnded):
+            print_result(event.reason, event.text, event.detail)
+        elif isinstance(event, ev.AgentFailed):
+            note(f"{event.agent} failed: {event.error}", "red")
+        if self.interactive and isinstance(event, ev.RequestOpened | ev.RequestSettled):
+            self._offer(event.seq)
+        elif isinstance(event, ev.RequestOpened) and self.output == "transcript":
+            OUT.print(card(event, answerable=False))
+
+    def _notice(self, notice: ev.Notice) -> None:
+        if notice.progress is None:
+            if notice.warning or self.output == "transcript":
+                note(notice.text, "yellow" if notice.warning else "dim")
+        elif self.interactive:
+            self.activity = f"{notice.progress:.0%} {one_line(notice.text)}" if notice.progress < 1 else ""
+        elif self.output == "transcript" and (tenth := int(notice.progress * 10)) != self._tenth:
+            self._tenth = tenth
+            note(f"{notice.progress:.0%} {notice.text}")
+
+
+def print_result(reason: ev.Reason, text: str, detail: str) -> None:
+    """The answer alone on standard output, and any trouble beside it."""
+    if text:
+        print(inert(text), flush=True)
+    if reason not in {ev.Reason.COMPLETED, ev.Reason.IDLE}:
+        note(f"Ended: {reason}. {detail}", "yellow")
