@@ -1,8 +1,7 @@
 """How IPython answers the core: who is there, how a cell waits, and what is shown."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import Any
 
 from augury_core.frontend import Frontend
@@ -23,12 +22,8 @@ class Notebook(Frontend):
     def has_human(self) -> bool:
         return shell.has_human()
 
-    @contextmanager
-    def waiting(self, *, blocking: bool) -> Iterator[None]:
-        if self.has_human():
-            BRIDGE.install()
-        with BRIDGE.listening():
-            yield
+    def waiting(self, *, blocking: bool) -> AbstractContextManager[None]:
+        return BRIDGE.listening()
 
     def show(self, subject: object) -> None:
         # A cell that waits for a session and then ends with its name wants one view, not two.

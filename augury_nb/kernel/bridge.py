@@ -18,7 +18,7 @@ Message = dict[str, Any]
 
 # The comm on which a reloaded page asks for the state of every widget.
 _CONTROL_TARGET = "jupyter.widget.control"
-_FLUSH_SECONDS = 0.02
+_TURN_SECONDS = 0.05
 
 
 class Bridge:
@@ -33,11 +33,12 @@ class Bridge:
         self._status_lock = threading.Lock()
 
     def install(self) -> None:
-        """Start to watch the shell stream, once, if this kernel allows it. Call it from a cell."""
+        """Start to watch the shell stream, once, if this kernel allows it."""
         if self._kernel is not None or not clicks_supported()[0]:
             return
         self._kernel = shell.kernel()
-        self._cell_started()
+        if shell.cell_is_running():
+            self._cell_started()
         shell.around_cells(self._cell_started, self._cell_ended)
         # On ipykernel 7 the stream belongs to another thread.
         self._kernel.shell_stream.io_loop.add_callback(self._tap)
@@ -46,19 +47,24 @@ class Bridge:
 
     @contextmanager
     def listening(self) -> Iterator[None]:
-        """Keeps the stream read while a cell waits, which ipykernel 6 does not do in a nested loop."""
+        """Keeps the kernel's loop turning while a cell waits.
+
+        ipykernel 6 does not read its stream in a nested loop. And an interrupt during ``await`` only queues
+        a callback, which a loop with nothing else to do would never wake up for.
+        """
         running = loop.running()
-        if self._kernel is None or running is None or not self._shares_loop():
+        if running is None or not hasattr(shell.kernel(), "io_loop") or running is not shell.kernel_loop():
             yield
             return
         import zmq
 
-        def flush() -> None:
+        def turn() -> None:
             nonlocal timer
-            timer = running.call_later(_FLUSH_SECONDS, flush)
-            self._kernel.shell_stream.flush(zmq.POLLIN)
+            timer = running.call_later(_TURN_SECONDS, turn)
+            if self._kernel is not None and self._shares_loop():
+                self._kernel.shell_stream.flush(zmq.POLLIN)
 
-        timer = running.call_later(_FLUSH_SECONDS, flush)
+        timer = running.call_later(_TURN_SECONDS, turn)
         try:
             yield
         finally:

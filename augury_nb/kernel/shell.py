@@ -1,6 +1,7 @@
 """What the running kernel knows: whether a person is there, and which cell runs."""
 
 import asyncio
+import builtins
 from collections.abc import Callable
 from typing import Any
 
@@ -27,6 +28,11 @@ def cell_request() -> dict[str, Any]:
     """The message that asked for the running cell. Empty outside a kernel."""
     get_parent = getattr(kernel(), "get_parent", None)
     return get_parent("shell") if get_parent else {}
+
+
+def cell_is_running() -> bool:
+    """False in a task that outlives its cell. The kernel lends ``input`` to a cell only while it runs."""
+    return getattr(builtins.input, "__self__", None) is kernel()
 
 
 def cell_id() -> str | None:
