@@ -25,13 +25,13 @@ def acp_backend(model: str, settings: ModelSettings) -> Backend:
     """For ``auggie[:NAME]``, ``claude-code[:NAME]``, ``acp:COMMAND LINE`` or a bare id. Starts nothing."""
     kind, _, rest = model.partition(":")
     if kind == "claude-code":
-        _warn_of_unused(model, settings, "params", "rules")
+        _warn_of_unused(model, settings, "params")
         return ACPBackend(model, settings, lambda key: programs.claude_code(settings, rest or None, key))
     if kind == "acp":
         programs.split_command(rest)
         if settings.removed_tools:
             raise ValidationError("ACP has no way to remove a tool. Use the agent's own flag after acp:.")
-        _warn_of_unused(model, settings, "params", "rules", "headers", "api_key", "api_url", "cli_path")
+        _warn_of_unused(model, settings, "params", "headers", "api_key", "api_url", "cli_path")
         return ACPBackend(model, settings, lambda key: programs.command_line(settings, rest))
     name = rest if kind == "auggie" else model
     _warn_of_unused(model, settings, "params", "headers")

@@ -11,7 +11,6 @@ from typing import Any
 from augury_core.acp.process import AgentProcess
 from augury_core.acp.programs import Program
 from augury_core.errors import (
-    AugmentCLIError,
     AugmentError,
     AuthenticationError,
     ContextOverflowError,

@@ -1,6 +1,7 @@
 """Describes an agent's own tool call in the terms of the approval policy, and of the person asked."""
 
 import json
+import re
 import shlex
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,9 +15,8 @@ from augury_core.tools.diff import unified_diff
 
 _FREE = ("read", "search", "think")
 _WRITES = ("edit", "move", "delete")
-# The protocol leaves the names of a tool's arguments to the agent.
-_PATH_WORDS = ("path", "file", "source", "dest", "target")
-_NOT_PATH_WORDS = ("content", "text")
+# The protocol leaves the names of arguments to the agent. Of a move or a deletion, each may be a path.
+_PATH_ARGUMENT = re.compile(r"(?:path|file|filename|target|destination)s?$", re.I)
 
 
 def concern(call: dict[str, Any], workspace: Path) -> Concern | None:
@@ -69,10 +69,9 @@ def _named_paths(call: dict[str, Any]) -> Iterator[str]:
     named = [each.get("path") for each in _items(call, "content") + _items(call, "locations")]
     arguments = call.get("rawInput")
     for name, value in arguments.items() if isinstance(arguments, dict) else ():
-        words = name.lower()
-        if any(word in words for word in _PATH_WORDS) and not any(word in words for word in _NOT_PATH_WORDS):
+        if call["kind"] != "edit" or _PATH_ARGUMENT.search(name):
             named += value if isinstance(value, list) else [value]
-    return (path for path in named if isinstance(path, str) and path and "\n" not in path)
+    return (path for path in named if isinstance(path, str) and path)
 
 
 def _diff(change: dict[str, Any], call: dict[str, Any], workspace: Path) -> Iterator[str]:

@@ -180,7 +180,7 @@ class _Audience:
         )
         request = requests.open[requests.log.append(opened).id]
         with loop.user_code():
-            asked = (on_request or frontend.current().show)(request)
+            asked = (on_request or frontend.current().attend)(request)
         if inspect.isawaitable(asked):
             await asked
         settled = await requests.outcome(request)
