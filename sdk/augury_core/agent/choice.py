@@ -12,6 +12,11 @@ from augury_core.models.providers import PROVIDERS
 
 _AGENTS = ("auggie", "claude-code", "acp")
 _PREFIXES = (*PROVIDERS, "local", *_AGENTS)
+_PROGRAMS = {
+    "auggie": ["auggie"],
+    "claude-code": ["claude-agent-acp", "claude-code-acp"],
+    "ollama": ["ollama"],
+}
 _AUGMENT_ARGUMENTS = ("cli_path", "cli_args", "rules", "api_key", "api_key_env", "api_url")
 
 
@@ -107,7 +112,7 @@ async def provider_models(settings: ModelSettings) -> list[Model]:
             from augury_core.acp.presets import auggie_models
 
             listed = await asyncio.to_thread(auggie_models, settings.cli_path)
-            return [Model(model.id, model.name, model.description) for model in listed]
+            return [Model(_augment_id(model.id), model.name, model.description) for model in listed]
         case "local":
             return [Model("local", "SmolLM2 1.7B", "The embedded model: small, with no key or account")]
         case "claude-code":
@@ -128,9 +133,13 @@ async def _available_models() -> list[Model]:
     return [model for group in groups for model in group]
 
 
+def _augment_id(id: str) -> str:
+    """The CLI's own id, unless that would be read as another provider's."""
+    return id if _split(id) == ("auggie", id) and "/" not in id else f"auggie:{id}"
+
+
 def _is_at_hand(prefix: str) -> bool:
-    programs = {"auggie": "auggie", "claude-code": "claude-agent-acp", "ollama": "ollama"}
-    if prefix in programs and shutil.which(programs[prefix]):
+    if any(map(shutil.which, _PROGRAMS.get(prefix, ()))):
         return True
     if provider := PROVIDERS.get(prefix):
         # Without a token, nous_oauth fails before any request.

@@ -1,6 +1,7 @@
 """Requests in Anthropic's Messages format."""
 
 from collections.abc import Set
+from functools import cached_property
 from typing import ClassVar
 
 from augury_core.backend import Entry, Exchange, Prompt, Reply
@@ -29,6 +30,14 @@ class AnthropicBackend(HTTPBackend):
         "schema": SCHEMA_REFUSAL + "|output format",
     }
 
+    @cached_property
+    def _stale(self) -> dict[str, set[int]]:
+        """By conversation, the thinking that the server refused because what came before it has changed."""
+        return {}
+
+    def forget(self, conversation: str) -> None:
+        self._stale.pop(conversation, None)
+
     def request(self, exchange: Exchange, params: JSON, without: Set[str]) -> tuple[JSON, set[str]]:
         budget = count(params.get("thinking"), "budget_tokens") or 0
         body: JSON = {"model": self.model, "max_tokens": MAX_TOKENS + budget}
@@ -47,10 +56,13 @@ class AnthropicBackend(HTTPBackend):
         messages = body["messages"] = []
         for entry in well_formed(exchange.history):
             role, blocks = "assistant" if isinstance(entry, Reply) else "user", _blocks(entry)
-            if isinstance(entry, Reply) and "anthropic" in entry.extra and "thinking" not in without:
-                for position, block in entry.extra["anthropic"]:
+            for position, block in entry.extra.get("anthropic", ()) if isinstance(entry, Reply) else ():
+                signed = hash(block.get("signature") or block.get("data"))
+                if "thinking" in without:
+                    self._stale.setdefault(exchange.conversation, set()).add(signed)
+                if signed not in self._stale.get(exchange.conversation, ()):
                     blocks.insert(position, block)
-                used.add("thinking")
+                    used.add("thinking")
             if messages and messages[-1]["role"] == role:
                 messages[-1]["content"] += blocks
             else:

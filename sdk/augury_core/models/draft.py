@@ -72,7 +72,8 @@ class Draft(ABC):
             self._show(piece)
 
     def text_and_thought(self) -> tuple[str, str]:
-        self._show(self._undecided, thought=self._state == "thinking")
+        space = "".join(self._leading_space) if self._state == "start" else ""
+        self._show(space + self._undecided, thought=self._state == "thinking")
         text, thought = joined(self._text), joined(self._thought)
         # Some chat templates write the opening tag themselves, so that only the closing one arrives.
         if not thought and _CLOSE in text and _OPEN not in text and (tag := _LONE_CLOSE.search(text)):

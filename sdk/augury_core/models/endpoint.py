@@ -45,6 +45,7 @@ class Endpoint:
         self._key_header = key_header
         self._headers = dict(_header(name, value) for name, value in (headers or {}).items())
         self._route: tuple[str | None] | None = None
+        """The proxy, once it has been looked up."""
         if parts.username:
             self._headers.setdefault(*_header("authorization", _basic(parts.netloc.rpartition("@")[0])))
         for name, _, value in (pair.partition("=") for pair in parts.query.split("&")):
@@ -64,7 +65,7 @@ class Endpoint:
         url = self.address + path
         if self._query:
             url += ("&" if "?" in path else "?") + self._query
-        self._route = self._route or (connections.proxy_for(url),)
+        (proxy,) = self._route = self._route or (connections.proxy_for(url),)
         client = await connections.pool()
         try:
             async with client.request(
@@ -73,7 +74,7 @@ class Endpoint:
                 # aiohttp warns about large bodies that it cannot send in pieces.
                 data=io.BytesIO(body) if body and len(body) > 2**20 else body,
                 headers=headers | self._headers,
-                proxy=self._route[0],
+                proxy=proxy,
                 ssl=connections.ssl_context() if url.startswith("https") else True,
                 allow_redirects=False,
             ) as response:

@@ -15,7 +15,6 @@ from augury_core.errors import (
     ContextOverflowError,
     NotFoundError,
     RateLimitError,
-    ValidationError,
     printable,
 )
 
@@ -73,8 +72,12 @@ class Failure(Exception):
         return self.status == 413 or (self.status != 429 and self.mentions(_OVERFLOW))
 
     @property
+    def refuses_images(self) -> bool:
+        return self.mentions(_NO_IMAGES)
+
+    @property
     def transient(self) -> bool:
-        if self.overflow or self.mentions(f"insufficient_quota|{_NO_IMAGES}"):
+        if self.overflow or self.refuses_images or self.mentions("insufficient_quota"):
             return False
         return self.status is not None and (self.status in (408, 429) or self.status >= 500)
 
@@ -87,9 +90,6 @@ class Failure(Exception):
             return ContextOverflowError(
                 f"Too much for {model} to read. {said} {advice}", status_code=self.status
             )
-        if self.mentions(_NO_IMAGES):
-            advice = "Leave the images out, or use a model that can see."
-            return ValidationError(f"{model} takes no images. {said} {advice}", self.status)
         if self.status == 429:
             wait = f" It asks for a pause of {self.retry_after:.0f} seconds." if self.retry_after else ""
             advice = "Lower the concurrency, raise timeout=, or check the account's quota."

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Set
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from augury_core.backend import Caller, Exchange, Reply
+from augury_core.backend import Caller, Exchange, Prompt, Reply
 from augury_core.errors import ValidationError
 from augury_core.loop import Deadline
 from augury_core.models import answers
@@ -64,6 +64,12 @@ class HTTPBackend(ABC):
                 self._pacer.run(lambda: self._negotiate(exchange, caller, params), deadline, caller, account)
             )
         except Failure as failure:
+            if failure.refuses_images and any(isinstance(e, Prompt) and e.images for e in exchange.history):
+                raise ValidationError(
+                    f"{self.name} takes no images. Leave them out, or use a model that can see. "
+                    f"The server said: {failure.text}",
+                    failure.status,
+                ) from None
             raise failure.error(self.name, self.endpoint.address, self.endpoint.key.advice) from None
 
     def forget(self, conversation: str) -> None:  # noqa: B027
@@ -98,16 +104,25 @@ class HTTPBackend(ABC):
             try:
                 reply = await self._send(_merged(body, params), exchange, caller)
             except Failure as failure:
-                refused = [
-                    name for name, said in self.refusals.items() if name in used and failure.mentions(said)
-                ]
-                if not refused or failure.overflow or failure.status not in (400, 404, 422, 500, 501):
-                    raise
-                without.add(refused[0])
+                without.add(self._refused_feature(failure, used))
             else:
                 # Stale reasoning is a fault of one history, and says nothing about the server.
                 self._refused |= without - {"thinking"}
                 return reply
+
+    def _refused_feature(self, failure: Failure, used: Set[str]) -> str:
+        """The feature that ``failure`` refuses. Any other failure is raised."""
+        for feature, said in self.refusals.items():
+            # Routers and small servers also refuse a schema as "not found", or by failing.
+            statuses = (400, 422, 404, 500, 501) if feature == "schema" else (400, 422)
+            if (
+                feature in used
+                and failure.status in statuses
+                and failure.mentions(said)
+                and not failure.overflow
+            ):
+                return feature
+        raise failure
 
     async def _send(self, body: JSON, exchange: Exchange, caller: Caller) -> Reply:
         draft, parser = self.draft(caller if exchange.stream else None), BodyParser()
@@ -117,10 +132,9 @@ class HTTPBackend(ABC):
                     await raise_for_status(response)
                     await _receive(response, parser, draft)
             except Broken:
-                if not draft.finished:
+                # What may follow the reason for the end is only the usage.
+                if not (draft.finished or draft.closed or parser.done):
                     raise
-            if not (draft.finished or draft.closed or parser.done):
-                raise Broken("the stream stopped early")
             return draft.reply(exchange.tools)
         except Failure:
             if draft.shown:
@@ -140,6 +154,8 @@ async def _receive(response: "ClientResponse", parser: BodyParser, draft: Draft)
             return
     for data in parser.end():
         draft.read(data)
+    if parser.streamed is not False:
+        raise Broken("the stream stopped early")
 
 
 def _merged(body: JSON, params: Mapping[str, Any]) -> JSON:

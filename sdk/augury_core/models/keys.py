@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from augury_core import secrets
 from augury_core.errors import AugmentError, AuthenticationError
+from augury_core.models.failures import Failure
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ async def _call(function: Callable[[], str | Awaitable[str]]) -> str:
         key = function() if inspect.iscoroutinefunction(function) else await asyncio.to_thread(function)
         if inspect.isawaitable(key):
             key = await key
-    except AugmentError:
+    except (AugmentError, Failure):
         raise
     except Exception as error:
         raise AuthenticationError(f"The api_key function raised {type(error).__name__}: {error}") from error

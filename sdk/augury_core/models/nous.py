@@ -18,7 +18,7 @@ from augury_core.errors import AugmentCLIError, AuthenticationError, printable
 from augury_core.home import home, private_folder
 from augury_core.loop import Deadline, block
 from augury_core.models.endpoint import Endpoint, start_of_body
-from augury_core.models.failures import Failure, from_response, garbled
+from augury_core.models.failures import Broken, Failure, from_response, garbled
 from augury_core.models.keys import Key
 from augury_core.models.stream import JSON
 
@@ -138,6 +138,8 @@ async def _renew() -> _Token:
         try:
             answer = await _post(token.portal, "/api/oauth/token", grant_type="refresh_token", **form)
         except Failure as failure:
+            if failure.transient:
+                raise Broken(f"the Nous portal did not renew the token: {failure.text}") from None
             raise failure.error("The Nous sign-in", Endpoint(token.portal).address, _SIGN_IN) from None
         if answer.get("error"):
             raise AuthenticationError(f"Your Nous sign-in has expired: {_reason(answer)}. {_SIGN_IN}")

@@ -11,6 +11,8 @@ from augury_core.models.failures import Broken, Unusable, from_body, garbled
 from augury_core.models.stream import JSON, count, member
 from augury_core.models.tool_calls import PartialCall, finish_calls, joined
 
+_DETAIL_TEXT = {"reasoning.text": "text", "reasoning.summary": "summary"}
+
 
 class OpenAIDraft(Draft):
     def __init__(self, caller: Caller | None) -> None:
@@ -22,7 +24,7 @@ class OpenAIDraft(Draft):
         self._reason = ""
         self._refusal: list[str] = []
         self._reasoning_field = ""
-        self._reasoning_details: list[Any] = []
+        self._reasoning_details: list[tuple[JSON, list[str]]] = []
         self._first: JSON | None = None
         self._has_choice = False
 
@@ -57,7 +59,10 @@ class OpenAIDraft(Draft):
         # Reasoning models refuse to go on from a tool call unless they get their reasoning back.
         returned: JSON = {}
         if calls and self._reasoning_details:
-            returned["reasoning_details"] = self._reasoning_details
+            returned["reasoning_details"] = [
+                block | {_DETAIL_TEXT[block["type"]]: joined(pieces)} if pieces else block
+                for block, pieces in self._reasoning_details
+            ]
         elif calls and self._reasoning_field == "reasoning_content":
             returned["reasoning_content"] = thought
         truncated = self._reason in ("length", "max_tokens", "model_length")
@@ -94,13 +99,14 @@ class OpenAIDraft(Draft):
         """A stream cuts a block of reasoning into pieces, and its signature holds only for the whole."""
         kind = member(detail, "type", str)
         self.charge(json.dumps(list(detail.values())))
-        field = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(kind)
-        last = self._reasoning_details[-1] if self._reasoning_details else {}
-        if field and (last.get("type"), last.get("index")) == (kind, detail.get("index")):
-            text = member(last, field, str) + member(detail, field, str)
-            last |= {name: value for name, value in detail.items() if value} | {field: text}
-        else:
-            self._reasoning_details.append(detail)
+        field = _DETAIL_TEXT.get(kind)
+        last = self._reasoning_details[-1][0] if self._reasoning_details else {}
+        if not field or (last.get("type"), last.get("index")) != (kind, detail.get("index")):
+            self._reasoning_details.append((dict(detail), []))
+        block, pieces = self._reasoning_details[-1]
+        block |= {name: value for name, value in detail.items() if value}
+        if field:
+            pieces.append(member(detail, field, str))
 
     def _read_call(self, piece: Any, *, whole: bool) -> None:
         function = member(piece, "function", dict)
@@ -110,7 +116,9 @@ class OpenAIDraft(Draft):
             arguments = "" if arguments is None else json.dumps(arguments)
         index = count(piece, "index")
         call = self._by_id.get((index, id)) or self._by_index.get(index)
-        if whole or call is None or _starts_another(call, id, name, arguments):
+        if call and call.id and not (whole or id or call.pieces) and name not in ("", call.name):
+            call.name += self.charge(name)
+        elif whole or call is None or _starts_another(call, id, name, arguments):
             call = PartialCall(self.charge(id))
             self._calls.append(call)
             self.charge("{}")

@@ -1,0 +1,69 @@
+"""Connections are shared, and end quietly with their loop."""
+
+import asyncio
+import os
+import subprocess
+import sys
+import threading
+
+import pytest
+
+from tests.support.mock_model import Say
+
+PROGRAM = """
+import asyncio, gc, sys, threading
+from augury_core.agent.choice import connect
+from augury_core.backend import Exchange, ModelSettings, Prompt
+from augury_core.loop import background, block
+
+backend = connect(ModelSettings(model="openai:mock"))
+assert not {"aiohttp", "httpx"} & set(sys.modules)
+
+async def call():
+    print((await backend.complete(Exchange("", [Prompt("Hi")], "c", 60, stream=False), None)).text)
+
+async def cell():
+    await call()
+    block(call())
+"""
+WAYS = {
+    "loops that are shut down": """
+block(call())
+asyncio.run(call())
+asyncio.run_coroutine_threadsafe(call(), background()).result()
+thread = threading.Thread(target=lambda: block(call()))
+thread.start(); thread.join()
+""",
+    "nested, on a loop that nobody shuts down": """
+loop = asyncio.new_event_loop()
+loop.run_until_complete(cell())
+loop.run_until_complete(cell())
+""",
+    "nested in asyncio.run": """
+asyncio.run(cell())
+asyncio.run(cell())
+""",
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_program_imports_no_client_early_and_leaves_nothing_unclosed(mock, way):
+    mock.reply = "ok"
+    command = [sys.executable, "-W", "always::ResourceWarning", "-c", PROGRAM + WAYS[way] + "gc.collect()"]
+    done = subprocess.run(command, env=os.environ | mock.environment(), capture_output=True, text=True)
+    # An open loop is the program's own affair.
+    complaints = [
+        line for line in done.stderr.splitlines() if "event loop" not in line and "tracemalloc" not in line
+    ]
+    assert (done.stdout.split(), complaints) == (["ok"] * 4, [])
+
+
+async def test_agents_share_their_connections_and_none_waits_for_a_free_one(mock, ask):
+    gate = threading.Event()
+    mock.reply = Say("ok", gate=gate)
+    calls = asyncio.gather(*(ask() for _ in range(120)))
+    await mock.arrived(120)
+    gate.set()
+    await calls
+    await asyncio.gather(*(ask(stream=bool(number % 2)) for number in range(120)))
+    assert mock.connections == 120
