@@ -49,7 +49,10 @@ def stored(session_id: str, directory: sessions.Directory, *, to_write: bool) ->
         if not isinstance(start, SessionStarted):
             raise database.damaged_error("its first event is missing")
         config = from_mapping(start.team, lenient=True).config
-        ledger = Ledger(replace(start, id=session_id), config, database)
+        try:
+            ledger = Ledger(replace(start, id=session_id), config, database)
+        except LookupError as error:
+            raise database.damaged_error(f"an event refers to what never happened ({error})") from None
     if to_write and not config.session.checkpoint.approvals_persist and ledger.state.requests:
         _mend(ledger)
     return ledger

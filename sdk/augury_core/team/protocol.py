@@ -73,7 +73,7 @@ def go_on(state: State) -> Events:
     """A new turn of the present round. After an error, the agents that failed get another try."""
     if not state.active:
         failed = [name for name in pool(state.config) if state.members[name].error]
-        yield RosterChanged(active=tuple(failed[: most_active(state.config)]))
+        yield from change_roster(state, failed[: most_active(state.config)], "")
     yield TurnStarted()
 
 
