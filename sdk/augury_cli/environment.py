@@ -1,11 +1,11 @@
-"""The ``.env`` files that the command reads, and the one that the wizard writes."""
+"""The command's environment: the ``.env`` files that it reads, and the one that the wizard writes."""
 
 import os
 from pathlib import Path
 
 from dotenv import dotenv_values, set_key
 
-from augury_core import secrets
+from augury_core import limits, secrets
 from augury_core.errors import ValidationError
 from augury_core.home import home, private_folder
 
@@ -28,6 +28,14 @@ def read_env_files() -> None:
         except ValueError:
             raise ValidationError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     secrets.remember_environment()
+
+
+def check_limits() -> None:
+    """A limit that is not a number is reported now, and not in the middle of a run."""
+    try:
+        _ = [limit.value for limit in vars(limits).values() if isinstance(limit, limits.Limit)]
+    except ValueError as error:
+        raise ValidationError(str(error)) from None
 
 
 def save_secret(name: str, value: str) -> Path:

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from augury_cli.arguments import COMMANDS, UsageError, parse
+from augury_cli.environment import check_limits, read_env_files
 from augury_core.errors import AugmentError, printable
 from augury_core.secrets import mask
 
@@ -34,7 +35,8 @@ def _main(program: str, words: Sequence[str]) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *where, **more: _complain("warning", message)
             arguments = parse(program, words)
-            import_module("augury_cli.environment").read_env_files()
+            read_env_files()
+            check_limits()
             code = _dispatch(arguments)
         sys.stdout.flush()
         return code
@@ -51,7 +53,6 @@ def _main(program: str, words: Sequence[str]) -> int:
 
 
 def _dispatch(arguments: Namespace) -> int:
-    code: int
     match arguments.command:
         case "lab":
             code = import_module("augury_cli.lab").lab(arguments.rest)
@@ -61,7 +62,7 @@ def _dispatch(arguments: Namespace) -> int:
             code = import_module("augury_cli.to_code").to_code(arguments.rest)
         case name:
             code = getattr(import_module(f"augury_cli.{name}"), name)(arguments)
-    return code
+    return int(code)
 
 
 def _complain(kind: str, message: object) -> None:

@@ -16,7 +16,7 @@ from augury_cli.team_choice import team_file
 from augury_cli.terminal.follow import follow
 from augury_core import Session, Team
 from augury_core.errors import ValidationError
-from augury_core.events import Event, Reason
+from augury_core.events import Event, Reason, TextStreamed
 from augury_core.events.codec import to_json
 from augury_core.store.sessions import check_id, is_taken
 
@@ -123,7 +123,8 @@ def _keep_debug_log(session: Session, stack: ExitStack) -> None:
     file = stack.enter_context(path.open("a", encoding="utf-8", buffering=1))
 
     def write(event: Event) -> None:
-        file.write(to_json(event) + "\n")
+        if not isinstance(event, TextStreamed):  # A secret that is split over pieces cannot be masked.
+            file.write(to_json(event) + "\n")
 
     write(next(session.log.read()))
     stack.callback(session.log.follow(write))

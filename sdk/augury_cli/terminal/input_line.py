@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from contextlib import contextmanager, nullcontext, redirect_stderr, redirect_stdout
 from typing import TextIO, cast
 
 from prompt_toolkit import PromptSession
@@ -15,6 +15,7 @@ from prompt_toolkit.formatted_text import StyleAndTextTuples
 from prompt_toolkit.patch_stdout import StdoutProxy
 
 from augury_cli.console import OUT, inert, note, one_line
+from augury_cli.terminal.cards import how_to_answer
 from augury_cli.terminal.typed import COMMANDS, carry_out
 from augury_cli.terminal.view import View
 from augury_core.errors import AugmentError
@@ -53,6 +54,17 @@ class InputLine:
 
     def converse(self) -> None:
         """Returns when the person leaves. Ctrl+C is a ``KeyboardInterrupt``."""
+        # prompt_toolkit gives the keyboard back to the terminal while it prints, and between lines.
+        # Keys pressed just then would be echoed into the transcript, or lost.
+        keyboard = self._prompt.app.input
+        keyboard.cooked_mode = nullcontext  # type: ignore[method-assign]
+        try:
+            with keyboard.raw_mode():
+                self._read_lines()
+        finally:
+            del keyboard.cooked_mode
+
+    def _read_lines(self) -> None:
         unsent = ""
         while True:
             try:
@@ -80,8 +92,11 @@ class InputLine:
             lines.append(("ansibrightblack", f"{who} {text[-max(10, room - len(who) - 1) :]}\n"))
         if snapshot.phases:
             lines.append(("", f"{_phases(snapshot)}\n"))
-        waits = "ansiyellow bold" if snapshot.pending else "ansibrightblack"
-        return [*lines, (waits, f"{one_line(_state(snapshot), room)}\n"), ("bold", "› ")]
+        lines.append(("ansibrightblack", f"{one_line(_state(snapshot), room)}\n"))
+        if request := self._view.request:  # Its card may have scrolled away.
+            how = how_to_answer(request.opened)
+            lines.append(("ansiyellow", f"{one_line(request.title, max(20, room - len(how) - 3))}   {how}\n"))
+        return [*lines, ("bold", "› ")]
 
 
 def _phases(snapshot: Snapshot) -> str:
@@ -101,7 +116,9 @@ def _state(snapshot: Snapshot) -> str:
         state = f"{snapshot.reason}, waiting for a message" if snapshot.reason else "waiting for a message"
     tokens = snapshot.usage.total_tokens
     return " · ".join(
-        filter(None, [snapshot.label, state, f"{snapshot.steps} steps", tokens and f"{tokens:,} tokens"])
+        filter(
+            None, [snapshot.label, state, f"{snapshot.steps} steps", f"{tokens:,} tokens" if tokens else ""]
+        )
     )
 
 

@@ -31,8 +31,8 @@ def carry_out(line: str, session: Session, request: Request | None) -> None:
     if re.fullmatch(r"/\w+", line):
         _command(line.lower(), session, request)
     elif request is None or line.startswith("@"):
-        if line.lower() in {"approve", "deny", "reject"}:
-            note("Nothing waited for you when you began to type that.", "yellow")
+        if line.lower() in {"approve", "deny", "reject"} or (line.isdecimal() and session.pending):
+            note("No request was shown when you began to type that, so nothing was done.", "yellow")
         else:
             session.send(line)
     elif request.kind == "question":

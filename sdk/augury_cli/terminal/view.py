@@ -41,15 +41,17 @@ class View:
         return self.session.subscribe(self._take, after=self._seen)
 
     def _recap(self) -> None:
-        self._seen = self.session.log.published
-        events = [event for event in self.session.log.read() if event.seq <= self._seen]
+        log = self.session.log
+        self._seen = log.published
+        skipped = max(1, self._seen - 20 * _RECAP)
+        events = [next(log.read()), *(event for event in log.read(skipped) if event.seq <= self._seen)]
         if self.output == "json":
             if len(events) == 1:
                 print(to_json(events[0]), flush=True)
             return
         shown = [text for event in events if (text := self._transcript.show(event))]
         if self.output == "transcript":
-            if len(shown) > _RECAP:
+            if skipped > 1 or len(shown) > _RECAP:
                 OUT.print(Text(f"  · Earlier: augury sessions show {self.session.id}", "dim"))
             for text in shown[-_RECAP:]:
                 OUT.print(text)
@@ -89,9 +91,9 @@ class View:
     def _offer(self, seq: int) -> None:
         """Draw the card of the oldest request that is open at ``seq``, unless it is on the screen."""
         oldest = next((one for one in self.session.pending if one.opened.seq <= seq), None)
-        if oldest and oldest is not self.request:
+        before, self.request = self.request, oldest
+        if oldest and oldest is not before:
             OUT.print(card(oldest.opened, answerable=True))
-        self.request = oldest
 
     def _print(self, event: ev.Event) -> None:
         match event:

@@ -1,9 +1,11 @@
 """The model that plans a team, and the models that it may give to agents."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from augury_cli.questions import at_terminal
 from augury_cli.wizard.sources import Source, ask_model, ask_source
 from augury_core.agent.choice import resolve
 from augury_core.backend import ModelSettings
@@ -37,6 +39,8 @@ def catalogue(base: dict[str, Any], model: str | None) -> Catalogue:
         picks = _from_planner(base)
     elif agents := [a for a in base.get("agents", ()) if (a.get("backend") or {}).get("type") != "fake"]:
         picks = [_from_agent(agent) for agent in agents]
+    elif os.environ.get("AUGURY_MODEL") or not at_terminal():
+        picks = [_from_string(None)]
     else:
         source = ask_source()
         picks = [(source.prefix, source, ask_model(source))]

@@ -118,6 +118,12 @@ def _ask_server() -> Source:
     if confirm("Does it need a key?", True):
         backend["api_key_env"] = ask("The variable that holds the key", "MY_SERVER_KEY", check=check_name)
         _ask_key(backend["api_key_env"])
+    elif PROVIDERS["openai"].has_key and not confirm(
+        "It will be sent OPENAI_API_KEY. Is that all right?", False
+    ):
+        backend["api_key_env"] = "KEYLESS_SERVER"
+        os.environ["KEYLESS_SERVER"] = "none"
+        note(f"It is sent KEYLESS_SERVER=none instead, from {save_secret('KEYLESS_SERVER', 'none')}.")
     return Source("openai", backend)
 
 
