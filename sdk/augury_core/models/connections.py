@@ -75,6 +75,17 @@ def _close_all() -> None:
         _close_from_outside(loop)
 
 
+def _disown() -> None:
+    """A forked child that closed its parent's connections, or let them be collected, would break them."""
+    _inherited.extend(_pools.values())
+    _pools.clear()
+
+
+_inherited: list[object] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disown)
+
+
 def ssl_context() -> ssl.SSLContext:
     """Trusts what the CA variables name, and without them the system's authorities and certifi's."""
     variable = next((name for name in _CA_FILE_VARIABLES if os.environ.get(name)), "")

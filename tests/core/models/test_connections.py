@@ -39,6 +39,19 @@ loop = asyncio.new_event_loop()
 loop.run_until_complete(cell())
 loop.run_until_complete(cell())
 """,
+    "forked between calls": """
+import os
+block(call())
+sys.stdout.flush()
+if os.fork():
+    os.wait()
+    block(call())
+    block(call())
+else:
+    block(call())
+    sys.stdout.flush()
+    os._exit(0)
+""",
     "nested in asyncio.run": """
 asyncio.run(cell())
 asyncio.run(cell())
