@@ -17,7 +17,7 @@ from augury_core.frames.tables import TRANSCRIPT_COLUMNS, encodable
 
 
 def export(events: Iterable[Event], path: str | os.PathLike[str]) -> Path:
-    """Write the transcript (``.csv``), every event (``.jsonl``) or a page (``.html``), and return the path."""
+    """Write the transcript (``.csv``), every event (``.jsonl``) or a page (``.html``). Returns the path."""
     path = Path(path).expanduser()
     write = _FORMATS.get(path.suffix.lower())
     if write is None:

@@ -1,4 +1,4 @@
-"""Folds events into the rows of the four tables. The plot and the exports read the same rows."""
+"""Folds events into the rows of the four tables. The exports read the same rows."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -16,11 +16,8 @@ def with_phase(events: Iterable[ev.Event]) -> Iterator[tuple[ev.Event, str | Non
     """Each stored event, with the phase that it happened in."""
     phase: ev.Phase | None = None
     for event in events:
-        match event:
-            case ev.PhaseChanged():
-                phase = event.phase
-            case ev.TurnStarted(phases=[first, *_]):
-                phase = first
+        if isinstance(event, ev.PhaseChanged):
+            phase = event.phase
         if event.stored:
             yield event, phase.value if phase else None
 

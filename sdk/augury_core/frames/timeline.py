@@ -73,7 +73,6 @@ def timeline(events: Iterable[ev.Event]) -> Timeline:
             case ev.TurnStarted():
                 busy.add("")
                 line.title = line.title or event.task
-                line.phases += [(now, phase) for phase in event.phases[:1]]
                 for key in [key for key, (_, activity, _) in begun.items() if activity != "wait"]:
                     finish(key)  # A crash cut it short.
             case ev.TurnEnded():

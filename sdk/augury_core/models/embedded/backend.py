@@ -54,7 +54,7 @@ class EmbeddedBackend:
             written = await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(call, loop.background()))
         except ContextOverflowError as error:
             raise ContextOverflowError(
-                f"This is more than the {CONTEXT.value:,} tokens that {self.name} reads. Shorten the input, "
+                f"Too much for {self.name}, which reads at most {CONTEXT.value:,} tokens. Shorten the input, "
                 f"or use a model with a larger context (for a GGUF, also raise {CONTEXT.variable}).",
                 status_code=error.status_code,
             ) from None
@@ -102,5 +102,9 @@ class _Relay:
         self._post(self._caller.notice, text, warning=warning, progress=progress)
 
     def _post(self, method: Callable[..., None], *arguments: Any, **keywords: Any) -> None:
+        def deliver() -> None:
+            if self.open:
+                method(*arguments, **keywords)
+
         with suppress(RuntimeError):  # The step's loop has closed.
-            self._loop.call_soon_threadsafe(lambda: self.open and method(*arguments, **keywords))
+            self._loop.call_soon_threadsafe(deliver)

@@ -2,11 +2,17 @@
 
 import os
 import re
+import shutil
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from augury_core.errors import AugmentError, NotFoundError, ValidationError
 from augury_core.home import home
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
 
 DEFAULT_REPO = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 # The repositories whose weights can be converted, each with its revision and its size in bytes.
@@ -29,6 +35,23 @@ class Weights:
     revision: str = "main"
     size: int = 0
     """About how many bytes the download has, where that is known beforehand."""
+
+    @property
+    def scratch(self) -> Path:
+        """The folder for what is half written. It belongs to whoever holds ``lock``."""
+        return Path(f"{self.path}.partial")
+
+    def lock(self) -> "BaseFileLock":
+        from filelock import FileLock
+
+        return FileLock(f"{self.path}.lock", thread_local=False)
+
+    def sweep(self) -> None:
+        """Remove what an ended download left behind, unless another one is under way."""
+        with suppress(OSError):
+            if self.repo and self.scratch.exists():
+                with self.lock().acquire(blocking=False):
+                    shutil.rmtree(self.scratch)
 
 
 def cache_folder() -> Path:
@@ -54,7 +77,7 @@ def locate(model: str) -> Weights:
         raise NotFoundError(
             f"There is no file {path}. Check the path, or write local:OWNER/REPO/FILE.gguf to download one."
         )
-    return Weights(str(cache_folder() / name), *on_hub.group(1, 2))
+    return Weights(str(cache_folder() / name), repo=on_hub[1], file=on_hub[2])
 
 
 def is_cached(model: str = "local") -> bool:

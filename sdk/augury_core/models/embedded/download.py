@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import huggingface_hub as hub
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from augury_core.errors import DownloadError
 from augury_core.home import private_folder
@@ -21,14 +21,14 @@ _CONVERTED_SHARE = 0.31
 
 
 class Download:
-    """Works in a scratch folder beside the target, which belongs to whoever holds the lock."""
+    """One model's way into the cache. ``tell`` is given each notice's text and progress."""
 
     def __init__(self, weights: Weights, tell: Callable[[str, float | None], None]) -> None:
         self._weights, self._tell = weights, tell
         self._name = f"{weights.repo}/{weights.file}".rstrip("/")
         self._target = Path(weights.path)
-        self._scratch = Path(f"{weights.path}.partial")
-        self._lock = FileLock(f"{weights.path}.lock", thread_local=False)
+        self._scratch = weights.scratch
+        self._lock = weights.lock()
 
     def run(self) -> None:
         try:

@@ -24,7 +24,8 @@ def record(**fields: Schema) -> Schema:
 
 def one_of(options: Iterable[tuple[dict[str, Schema], str, Schema]]) -> Schema:
     """A choice among objects. Each option is its fixed fields, then the name and the schema of its value."""
-    branches, definitions = [], {}
+    branches = []
+    definitions: Schema = {}
     for index, (fixed, name, schema) in enumerate(options):
         # Two functions may each have a class of the same name.
         value = plain(schema, f"o{index}-")

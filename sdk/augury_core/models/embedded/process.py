@@ -61,7 +61,9 @@ class Process:
             start_new_session=True,
             creationflags=_OWN_GROUP,
         )
-        self._write(json.dumps(job))
+        assert self._child.stdin
+        with suppress(OSError):
+            os.write(self._child.stdin.fileno(), f"{json.dumps(job)}\n".encode())
         threading.Thread(target=self._follow, name="augury-embedded", daemon=True).start()
 
     @property
@@ -74,18 +76,9 @@ class Process:
         return [notice for notice in notices if notice.progress is None or notice is notices[-1]]
 
     def stop(self) -> None:
-        """End the child. One that is still fetching first removes what it has half written."""
-        if not self.address and not os.path.exists(self._weights.path):
-            self._write("stop")
-            with suppress(subprocess.TimeoutExpired):
-                self._child.wait(5)
         self._child.kill()
         self._child.wait()
-
-    def _write(self, line: str) -> None:
-        assert self._child.stdin
-        with suppress(OSError, ValueError):
-            os.write(self._child.stdin.fileno(), f"{line}\n".encode())
+        self._weights.sweep()
 
     def _follow(self) -> None:
         with self._child as child:
@@ -96,6 +89,7 @@ class Process:
                 with suppress(ValueError):
                     self._take(json.loads(line))
             drain.join()
+        self._weights.sweep()
         self.error = self.error or self._death()
 
     def _take(self, report: object) -> None:

@@ -13,7 +13,7 @@ from augury_core.results.schemas import Schema, sketch
 
 Form = Literal["text", "value", "answer", "arguments", "move"]
 
-_ANY_VALUE = {"type": ["integer", "number", "boolean", "string", "array", "object"]}
+_ANY_VALUE: Schema = {"type": ["integer", "number", "boolean", "string", "array", "object"]}
 _MOMENTS = {"date": "YYYY-MM-DD", "time": "HH:MM:SSZ", "date-time": "YYYY-MM-DDTHH:MM:SSZ"}
 _CONTROL_TOKEN = re.compile(r"<\|(\w+)\|>")
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -35,6 +35,7 @@ def question(exchange: Exchange) -> Question:
     answer = exchange.answer
     if answer is None and not exchange.tools:
         return Question("text")
+    value: Schema
     if answer is None:
         value, spelled = {"type": "string"}, "your reply"
     elif answer.schema is None:

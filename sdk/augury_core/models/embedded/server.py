@@ -58,7 +58,7 @@ class Server:
             self._calls -= 1
             # When nobody waits for a download any more, it is called off.
             if not self._calls and self._process and not self._process.address and (left := self._detach()):
-                threading.Thread(target=left.stop, daemon=True).start()
+                await asyncio.to_thread(left.stop)
 
     def _detach(self) -> Process | None:
         with self._lock:
