@@ -34,6 +34,7 @@ from augury_core.errors import (
 if TYPE_CHECKING:
     from augury_core.auggie.auggie import Auggie
     from augury_core.events import Phase, Reason, Usage
+    from augury_core.store.recordings import replay
     from augury_core.team.session import Session
     from augury_core.team.snapshot import Result
     from augury_core.team.team import Team
@@ -70,6 +71,7 @@ __all__ = [
     "TeamFileError",
     "Usage",
     "ValidationError",
+    "replay",
 ]
 
 # Loaded at first use, so that a program with one agent does not pay for importing teams.
@@ -82,6 +84,7 @@ _HOMES = {
     "Session": "team.session",
     "Team": "team.team",
     "Usage": "events",
+    "replay": "store.recordings",
 }
 
 if not TYPE_CHECKING:

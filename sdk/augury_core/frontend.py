@@ -12,6 +12,10 @@ class Frontend:
         """Whether someone can see a request and click on it."""
         return False
 
+    def execution(self) -> object:
+        """Stands for the present run of a cell. ``None`` where there are no cells."""
+        return None
+
     def waiting(self, *, blocking: bool) -> AbstractContextManager[None]:
         """Entered while the user's code waits for Augury, so that clicks still arrive."""
         return nullcontext()

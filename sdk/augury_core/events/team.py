@@ -53,7 +53,6 @@ class SessionStarted(Event):
     demo: bool = False
     result_schema: dict[str, Any] | None = None
     forked_from: str = ""
-    replayed: bool = False
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -62,6 +61,8 @@ class TurnStarted(Event):
     """Empty when a turn only goes on with earlier work."""
     phases: tuple[Phase, ...] = ()
     """The phases of the round that begins here, if one does."""
+    replayed: bool = False
+    """The turn's events come from a recording."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -4,11 +4,11 @@ import asyncio
 import importlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 from augury_core import loop
 from augury_core.backend import Backend
-from augury_core.errors import ReplayError, SessionLockedError, StoreError, ValidationError
+from augury_core.errors import SessionLockedError, StoreError, ValidationError
 from augury_core.events import Phase, Reason, RequestSettled
 from augury_core.team import posting, protocol, recovery
 from augury_core.team.answers import AnswerType
@@ -18,7 +18,7 @@ from augury_core.team.humans import Humans, OnRequest
 from augury_core.team.ledger import Ledger
 from augury_core.team.protocol import Events
 from augury_core.team.runner import Runner
-from augury_core.team.state import State
+from augury_core.team.tape import Tape
 from augury_core.tools.tool import Tool
 
 
@@ -42,12 +42,14 @@ class Chat(Protocol):
 
 class Control:
     def __init__(
-        self, ledger: Ledger, options: Options, session: Any, backends: Mapping[str, Backend] | None = None
+        self, ledger: Ledger, options: Options, session: object, backends: Mapping[str, Backend] | None = None
     ) -> None:
         self.humans = Humans(ledger.requests, options.on_request)
         self.chat: Chat | None = None
-        self._ledger, self._options, self._session, self._backends = ledger, options, session, backends
+        self._ledger, self._state = ledger, ledger.state
+        self._options, self._session, self._backends = options, session, backends
         self._loop = None if options.background else loop.running()
+        self._tape = Tape(ledger, options.answer, options.functions)
         self._crew: Crew | None = None
         self._runner: Runner | None = None
         ledger.requests.record = self._settle
@@ -62,23 +64,26 @@ class Control:
             await asyncio.wrap_future(self._runner.done)
 
     def send(self, text: str) -> None:
-        self._act(lambda state: posting.human_message(state, text))
+        if not self._tape.already_sent(text):
+            self._act(("send", text), lambda: posting.human_message(self._state, text))
 
     def resume(self) -> None:
-        def events(state: State) -> Events:
-            if not state.begun:
-                yield from protocol.begin_session(state, first_task(state.config, None))
-            elif not state.turn and not (state.ended and state.ended.reason is Reason.COMPLETED):
-                yield from protocol.go_on(state)
+        def events() -> Events:
+            if self._state.begun:
+                return protocol.go_on(self._state)
+            return protocol.begin_session(self._state, first_task(self._state.config, None))
 
-        self._act(events)
+        def is_due() -> bool:
+            ended = self._state.ended
+            return not self._state.turn and not (ended and ended.reason is Reason.COMPLETED)
+
+        self._act(("resume", ""), events, is_due)
 
     def stop(self) -> None:
-        state = self._ledger.state
         with self._ledger.log.lock:
-            if self.driving and state.turn:
-                reason = Reason.COMPLETED if state.phase is Phase.COMPLETED else Reason.STOPPED
-                self._ledger.record([protocol.end(state, reason)])
+            if self.driving and self._state.turn:
+                reason = Reason.COMPLETED if self._state.phase is Phase.COMPLETED else Reason.STOPPED
+                self._ledger.record([protocol.end(self._state, reason)])
                 self._ledger.log.commit()
 
     def close(self) -> None:
@@ -90,72 +95,69 @@ class Control:
             self._crew.close()
 
     def connect_chat(self) -> None:
-        config = self._ledger.state.config
-        if self.chat is None and (config.mirror or config.bots or config.slack):
-            # By name: channels are a surface above the team, though the team's file asks for them.
-            self.chat = importlib.import_module("augury_core.channels").connect(self._session)
+        config = self._state.config
+        with self._ledger.log.lock:
+            if self.chat is None and (config.mirror or config.bots or config.slack):
+                # By name: channels are a surface above the team, though the team's file asks for them.
+                self.chat = importlib.import_module("augury_core.channels").connect(self._session)
 
     def _settle(self, answer: RequestSettled) -> bool:
-        def events(state: State) -> Events:
-            nonlocal first
-            if first := answer.id in state.requests:
-                if not state.turn and answer.by != "augury":
-                    yield from protocol.go_on(state)
-                yield from protocol.settle(state, answer)
+        def events() -> Events:
+            if not self._state.turn and answer.by != "augury":
+                yield from protocol.go_on(self._state)
+            yield from protocol.settle(self._state, answer)
 
-        first = False
-        self._act(events)
-        return first
+        move = (answer.outcome, answer.id, answer.text)
+        return self._act(move, events, lambda: answer.id in self._state.requests)
 
-    def _act(self, rule: Callable[[State], Events]) -> None:
-        """Apply one of the human's moves, commit it, and see that a turn that it began is driven."""
+    def _act(
+        self, move: tuple[str, ...], events: Callable[[], Events], is_due: Callable[[], bool] = lambda: True
+    ) -> bool:
+        """Apply one of the human's moves if it is still due, commit it, and drive the turn that it begins."""
         ledger = self._ledger
-        self._check_writable()
+        if self._options.read_only:
+            raise SessionLockedError(
+                f"This only watches the session. Steer it with Session.open({ledger.start.id!r})."
+            )
         with ledger.log.lock:
             if self.driving:
-                ledger.record(rule(ledger.state))
-                ledger.log.commit()
-                return
-            options = self._options
-            self._crew = self._crew or Crew(
-                ledger, self.humans, options.answer, options.functions, self._backends
-            )
+                if due := is_due():
+                    ledger.record(events())
+                    ledger.log.commit()
+                return due
             ledger.claim()
             try:
                 ledger.log.commit()
-                self.connect_chat()
-                ledger.record(recovery.recover(ledger.state))
-                ledger.record(rule(ledger.state))
+                ledger.record(recovery.recover(self._state))
+                if (due := is_due()) and not self._tape.replays(move):
+                    self._get_ready()
+                    ledger.record(events())
+                return due
             finally:
-                self._hand_over(self._crew)
+                self._hand_over()
 
-    def _hand_over(self, crew: Crew) -> None:
+    def _get_ready(self) -> None:
+        options = self._options
+        self._crew = self._crew or Crew(
+            self._ledger, self.humans, options.answer, options.functions, self._backends
+        )
+        self.connect_chat()
+
+    def _hand_over(self) -> None:
         ledger = self._ledger
         try:
             ledger.log.commit()
         except StoreError as error:
-            if ledger.state.turn:
-                ledger.record([protocol.end(ledger.state, Reason.ERROR, str(error))])
+            if self._state.turn:
+                ledger.record([protocol.end(self._state, Reason.ERROR, str(error))])
             raise
-        if ledger.state.turn:
-            self._runner = Runner(ledger, crew, self.humans, self._home())
+        if self._state.turn and self._crew:
+            home = self._loop if self._loop and self._loop.is_running() else loop.background()
+            self._runner = Runner(ledger, self._crew, self.humans, home, on_finish=self._tape.turn_ended)
             self.humans.announce()
         else:
             ledger.release()
-
-    def _home(self) -> asyncio.AbstractEventLoop:
-        return self._loop if self._loop and self._loop.is_running() else loop.background()
-
-    def _check_writable(self) -> None:
-        start = self._ledger.start
-        if start.replayed:
-            raise ReplayError(
-                "This session is a replay. Go on from it with session.fork(), or turn replay off."
-            )
-        if self._options.read_only:
-            raise SessionLockedError(
-                f"This only watches the session. Steer it with Session.open({start.id!r})."
-            )
+            self._tape.turn_ended()
 
 
 def first_task(config: TeamConfig, task: str | None) -> str:

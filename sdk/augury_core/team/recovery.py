@@ -63,4 +63,4 @@ def forked_events(events: Iterable[Event], at: int, new_id: str) -> list[Event]:
         raise ValidationError(f"There is no event {at}. Take at= from the seq column of session.events().")
     first = kept[0]
     assert isinstance(first, SessionStarted)
-    return [replace(first, id=new_id, forked_from=f"{first.id}@{at}", replayed=False), *kept[1:]]
+    return [replace(first, id=new_id, forked_from=f"{first.id}@{at}"), *kept[1:]]

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any
@@ -38,11 +38,18 @@ _OVERFLOWS = 4
 class Runner:
     """All that it must know is in the log, so a new one goes on where a killed one stopped."""
 
-    def __init__(self, ledger: Ledger, crew: Crew, humans: Humans, home: asyncio.AbstractEventLoop) -> None:
+    def __init__(
+        self,
+        ledger: Ledger,
+        crew: Crew,
+        humans: Humans,
+        home: asyncio.AbstractEventLoop,
+        on_finish: Callable[[], None],
+    ) -> None:
         self.done: Future[None] = Future()
         self.done.set_running_or_notify_cancel()  # A waiter that gives up must not cancel it.
         self._ledger, self._state, self._crew, self._humans = ledger, ledger.state, crew, humans
-        self._loop = home
+        self._loop, self._on_finish = home, on_finish
         self._news = asyncio.Event()
         self._steps: dict[str, asyncio.Task[None]] = {}
         self._late_calls: dict[str, asyncio.Task[None]] = {}
@@ -118,6 +125,7 @@ class Runner:
             with suppress(StoreError):  # The turn's end says so, and the next turn tries the commit again.
                 self._commit()
                 self._ledger.release()
+                self._on_finish()
             self.done.set_result(None)
 
     def _commit(self) -> None:

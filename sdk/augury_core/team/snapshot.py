@@ -64,4 +64,4 @@ class Snapshot:
     label: Literal["", "scripted", "replayed"]
     """Set where no model is at work. Every surface shows it."""
     read_only: bool
-    """True for a replay, and while another process writes this session."""
+    """True for ``Session.watch``."""

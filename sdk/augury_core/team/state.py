@@ -116,6 +116,7 @@ class State:
         self.running_late: set[str] = set()
         self.turn: Turn | None = None
         self.ended: TurnEnded | None = None
+        self.replayed = False
         self.steps = self.seq = 0
         self.usage = Usage()
         self._scripted = {agent.id for agent in config.agents if agent.scripted}
@@ -182,7 +183,7 @@ class State:
                     member.calling = False
 
     def _begin_turn(self, event: TurnStarted) -> None:
-        first = not self.begun
+        first, self.replayed = not self.begun, event.replayed
         self.turn, self.ended = Turn(event.time), None
         if event.phases:
             self.phases, self.phase, self.gate = event.phases, event.phases[0], Gate()

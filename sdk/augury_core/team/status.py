@@ -39,7 +39,7 @@ def snapshot(ledger: Ledger, models: Mapping[str, str], *, running: bool, read_o
         usage=state.usage,
         reason=state.ended.reason if state.ended else None,
         detail=state.ended.detail if state.ended else "",
-        label="replayed" if ledger.start.replayed else "scripted" if scripted else "",
+        label="replayed" if state.replayed else "scripted" if scripted else "",
         read_only=read_only,
     )
 

@@ -9,6 +9,7 @@ from typing_extensions import Unpack
 
 from augury_core import secrets
 from augury_core.errors import TeamFileError
+from augury_core.store.recordings import RECORDER
 from augury_core.team import crew, opening
 from augury_core.team.answers import AnswerType
 from augury_core.team.control import Options, first_task
@@ -80,7 +81,8 @@ class Team:
         options = Options(
             AnswerType.of(return_type), crew.function_tools(self.config, functions), on_request, background
         )
-        backends = crew.connect(self.config, Path.cwd())
+        # A replay needs no key, so a missing one shows only when a turn is not in the recording.
+        backends = None if RECORDER.mode in ("on", "only") else crew.connect(self.config, Path.cwd())
         return Session(opening.new(self.file, session_id, options.answer, demo=self.demo), options, backends)
 
     @overload

@@ -1,0 +1,87 @@
+"""``augury demo``: a typed answer and a team's decision, on a real model, in the terminal."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from augury_cli.console import OUT, inert, say
+from augury_cli.questions import at_terminal, confirm
+from augury_cli.terminal.follow import follow
+from augury_core import Auggie, Request, Team
+from augury_core.events import Event, TextStreamed
+
+REPORT = (
+    "At 02:10 the checkout service went down, because the disk of its database was full. "
+    "1200 customers could not pay. Old logs were deleted, and checkout was back after 45 minutes."
+)
+
+
+@dataclass
+class Incident:
+    service: str
+    cause: str
+    minutes_down: int
+    customers_affected: int
+
+
+@dataclass
+class Ticket:
+    title: str
+    team: Literal["database", "network", "frontend"]
+    action: str
+
+
+def demo(model: str | None) -> int:
+    with Auggie(model=model) as agent:
+        say(f"Model: {agent.choice}", "dim")
+        say("\n1. One agent turns a report into an Incident", "bold")
+        say(REPORT, "italic")
+        agent.log.follow(_stream)
+        incident = agent.run(f"Extract the incident from this report.\n{REPORT}", return_type=Incident)
+        say(f"\n{incident!r}", "green")
+
+        say("\n2. Two agents agree on a Ticket, and then ask for approval", "bold")
+        return _decide(agent.choice.model)
+
+
+def _stream(event: Event) -> None:
+    if isinstance(event, TextStreamed) and not event.thought:
+        OUT.print(inert(event.text), style="dim", end="")
+
+
+def _decide(model: str) -> int:
+    team = Team.from_dict(
+        {
+            "task": f"Write a ticket that keeps this from happening again. {REPORT}",
+            "max_steps": 30,
+            "agents": [
+                {"id": "analyst", "model": model, "role_custom": "You find the cause and the fix."},
+                {"id": "checker", "model": model, "role_custom": "You check facts against the report."},
+            ],
+            "protocol": {"human_approval": {"P5_SUBMIT": True}},
+            "tools": {
+                "shell": {"enabled": False},
+                "web": {"enabled": False},
+                "file": {"edit_enabled": False},
+            },
+        }
+    )
+    with team.create(return_type=Ticket, on_request=_ask, background=True) as session:
+        code = follow(session, session.resume)
+        if (result := session.result) and result.value:
+            say(f"\n{result.value!r}", "green")
+            say(
+                f"The transcript has {len(session.transcript())} rows: augury sessions show {session.id}",
+                "dim",
+            )
+    return code
+
+
+def _ask(request: Request) -> None:
+    if request.kind == "question":
+        request.answer("Decide from the report alone.", by="demo")
+    elif not at_terminal():
+        request.approve(by="demo, as there is no terminal to ask")
+    elif confirm("Approve?", default=True):
+        request.approve()
+    else:
+        request.deny()

@@ -1,0 +1,78 @@
+"""A session's turns in a recording, each keyed by the team, its past, and the move that began it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import takewhile
+
+from augury_core.events import Event, MessageSent, Reason, TurnStarted
+from augury_core.store.recordings import RECORDER, Take
+from augury_core.team.answers import AnswerType
+from augury_core.team.ledger import Ledger
+from augury_core.team.state import HUMAN
+from augury_core.tools.tool import Tool
+
+
+class Tape:
+    def __init__(self, ledger: Ledger, answer: AnswerType, functions: Mapping[str, Sequence[Tool]]) -> None:
+        self._ledger, self._answer, self._functions = ledger, answer, functions
+        self._take: Take | None = None
+        self._after = 0
+        self._sent_in_replay: list[str] = []
+
+    def already_sent(self, text: str) -> bool:
+        """Whether ``text`` was sent in mid-turn when this was recorded. A replayed turn is over at once."""
+        if found := text in self._sent_in_replay:
+            self._sent_in_replay.remove(text)
+        return found
+
+    def replays(self, move: tuple[str, ...]) -> bool:
+        """Feed the log the turn that ``move`` began, if it is recorded. If not, get ready to record it."""
+        ledger, state = self._ledger, self._ledger.state
+        self._after, self._take = state.seq, None
+        about = move[-1] or state.config.task or "a team's turn"
+        self._take = take = RECORDER.begin(lambda: self._inputs(move), None, about)
+        if take is None or take.replay is None:
+            return False
+        ledger.record(replace(e, replayed=True) if isinstance(e, TurnStarted) else e for e in take.replay)
+        self._sent_in_replay = [
+            e.content for e in take.replay if isinstance(e, MessageSent) and e.author == HUMAN
+        ]
+        self.already_sent(move[-1])
+        return True
+
+    def turn_ended(self) -> None:
+        """Call it when the turn is committed. One that failed is not worth having again."""
+        take, self._take = self._take, None
+        log, ended, after, until = (
+            self._ledger.log,
+            self._ledger.state.ended,
+            self._after,
+            self._ledger.state.seq,
+        )
+        if (
+            take is None
+            or ended is None
+            or ended.seq <= after
+            or ended.reason in (Reason.ERROR, Reason.STOPPED)
+        ):
+            return
+
+        def events() -> list[Event]:
+            return list(takewhile(lambda event: event.seq <= until, log.read(after)))
+
+        models = dict.fromkeys(member.model for member in self._ledger.state.members.values() if member.model)
+        RECORDER.keep(take, ", ".join(models), events)
+
+    def _inputs(self, move: tuple[str, ...]) -> object:
+        state = self._ledger.state
+        return {
+            "team": self._ledger.start.team,
+            "schema": self._answer.schema,
+            "functions": {
+                agent: [(tool.spec.name, tool.spec.description, tool.spec.parameters) for tool in tools]
+                for agent, tools in self._functions.items()
+            },
+            # The length of the log and its last words tell two pasts apart, at a cost that does not grow.
+            "past": [state.seq, state.tasks, state.last_said, [m.content for m in state.messages[-50:]]],
+            "move": move,
+        }
