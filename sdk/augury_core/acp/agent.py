@@ -30,6 +30,7 @@ class RunningAgent:
         self._closes_sessions = False
         self._lock = threading.RLock()
         self._spare: Future[str] | None = None
+        self._spare_files: object = None
         self._cancelling: list[Future[None]] = []
         self._working = self._leaked = 0
         self._retired = False
@@ -42,12 +43,16 @@ class RunningAgent:
 
     def open_session(self, *, keep_spare: bool) -> Future[str]:
         """The id of a session that has seen nothing. ``keep_spare`` opens the next one ahead of need."""
+        files = self.program.project_files()
         with self._lock:
             opening, self._spare = self._spare, None
+            if opening and files != self._spare_files:
+                self.close_unused(opening)
+                opening = None
             if opening is None or (opening.done() and opening.exception()):
                 opening = in_thread(self._new_session)
             if keep_spare:
-                self._spare = in_thread(self._new_session)
+                self._spare, self._spare_files = in_thread(self._new_session), files
             return opening
 
     def close_session(self, session_id: str) -> None:
@@ -58,6 +63,10 @@ class RunningAgent:
                 self._leaked += 1
                 if self._leaked >= _MAX_LEAKED_SESSIONS:
                     self.retire()
+
+    def close_unused(self, opening: Future[str]) -> None:
+        """Close a session that nobody wants any more, once it is open."""
+        opening.add_done_callback(lambda _: opening.exception() or self.close_session(opening.result()))
 
     def cancel(self, session_id: str, response: Future[Json]) -> None:
         """Cancel the turn that ``response`` would end. An agent that works on regardless is retired."""

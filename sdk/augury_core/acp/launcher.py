@@ -5,7 +5,6 @@ import threading
 import warnings
 import weakref
 from collections.abc import Callable
-from concurrent.futures import Future
 
 from augury_core.acp.agent import RunningAgent
 from augury_core.acp.programs import Program
@@ -38,7 +37,7 @@ class Launcher:
             try:
                 session_id = await Deadline(timeout, agent.program.name).guard(asyncio.wrap_future(opening))
             except BaseException as error:
-                opening.add_done_callback(lambda late: _close_unused(agent, late))
+                agent.close_unused(opening)
                 if isinstance(error, Exception):
                     agent.retire()  # The next try starts afresh, and so sees a login that was made meanwhile.
                 if isinstance(error, ModelTimeoutError):
@@ -65,11 +64,6 @@ class Launcher:
 def _end_all(agents: list[RunningAgent]) -> None:
     for agent in list(agents):
         agent.end()
-
-
-def _close_unused(agent: RunningAgent, opening: Future[str]) -> None:
-    if not opening.exception():
-        agent.close_session(opening.result())
 
 
 def _too_slow(agent: RunningAgent, timeout: float) -> ModelTimeoutError:

@@ -4,6 +4,7 @@ import os
 import shlex
 import shutil
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,16 @@ from augury_core.errors import AugmentNotFoundError, AugmentWorkspaceError, Vali
 
 _INSTALL_AUGGIE = "Install it with `npm install -g @augmentcode/auggie`, or pass cli_path=."
 _INSTALL_CLAUDE = "Install it with `npm install -g @agentclientprotocol/claude-agent-acp`."
+_READ_AT_OPENING = (
+    "AGENTS.md",
+    "CLAUDE*.md",
+    ".mcp.json",
+    ".augment-guidelines",
+    ".claude/*.*",
+    ".claude/rules/*",
+    ".augment/*.*",
+    ".augment/rules/*",
+)
 
 
 @dataclass(frozen=True)
@@ -29,6 +40,16 @@ class Program:
     session_meta: Mapping[str, Any] = field(default_factory=dict)
     process_per_session: bool = False
     """Each session holds a child process until it is closed."""
+
+    def project_files(self) -> dict[Path, tuple[int, int]]:
+        """The time and size of the instructions and settings that agents read when a session opens."""
+        found = {}
+        for pattern in _READ_AT_OPENING:
+            for path in self.workspace.glob(pattern):
+                with suppress(OSError):
+                    status = path.stat()
+                    found[path] = status.st_mtime_ns, status.st_size
+        return found
 
 
 def auggie(settings: ModelSettings, model: str | None, key: str | None) -> Program:

@@ -51,11 +51,20 @@ def test_independent_runs_share_a_process_and_each_closes_its_own_session(tmp_pa
     assert peer.received("session/new")[0]["cwd"] == str(tmp_path.resolve())
 
 
-def test_the_next_runs_session_is_opened_ahead_of_need(tmp_path):
-    peer = ScriptedAgent(tmp_path, [result(1)])
-    with Auggie(model=peer.model) as agent:
-        agent.run("one", int)
-        assert until(lambda: len(peer.received("session/new")) == 2)
+@pytest.mark.parametrize("edited", [False, True])
+def test_the_next_runs_session_is_opened_ahead_unless_the_instructions_change(tmp_path, edited):
+    def opened():
+        return [entry["id"] for entry in peer.log if entry.get("method") == "session/new"]
+
+    peer = ScriptedAgent(tmp_path)
+    with Auggie(tmp_path, peer.model) as agent:
+        agent.run("one")
+        until(lambda: len(opened()) == 2)
+        early = [f"session-{peer.pids[0]}-{number}" for number in opened()]
+        if edited:
+            (tmp_path / "CLAUDE.md").write_text("Be brief.")
+        agent.run("two")
+    assert (peer.prompted_sessions[1] in early) is not edited
 
 
 def test_a_session_sends_only_what_is_new(tmp_path):

@@ -161,7 +161,8 @@ def test_a_mixed_team_passes_its_gate_and_claudes_permission_becomes_a_request(m
         return {"thread": "submission", "content": content}
 
     def claude_posts(content):
-        return f"<function-call>{json.dumps({'name': 'send_message', 'arguments': post(content)})}</function-call>"
+        call = json.dumps({"name": "send_message", "arguments": post(content)})
+        return f"<function-call>{call}</function-call>"
 
     def claude(body):
         heard = all_text(body)
