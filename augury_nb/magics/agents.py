@@ -1,13 +1,16 @@
-"""The agents behind the magic: the kernel's model, and which cell said what in each conversation."""
+"""The agents behind the magic: the kernel's model, its teams, and which cell said what to whom."""
 
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from augury_core import Auggie
 from augury_core.errors import NotFoundError, ValidationError
 from augury_nb.kernel.cell import Cell, Cells
+
+if TYPE_CHECKING:
+    from augury_core import Session
 
 
 @dataclass
@@ -25,6 +28,8 @@ class Agents:
         """What ``%augury model`` has set."""
         self.used: list[Auggie] = []
         self.conversations: dict[str, _Conversation] = {}
+        self.sessions: dict[str, tuple[Session, Cell]] = {}
+        """The teams at work here by id, each with the cell that started it."""
         self._own: dict[object, Auggie] = {}
         self._environment = _environment()
         cells.on_start = self._take_back
@@ -71,6 +76,13 @@ class Agents:
             self.conversations[name].agent.forget(name)
             del self.conversations[name]
         return forgotten
+
+    def close_replaced(self, cell: Cell) -> None:
+        """End the teams that ``cell`` started when it last ran. Their view is gone, and with it their Stop."""
+        for name, (session, origin) in list(self.sessions.items()):
+            if cell.id and origin.id == cell.id and origin is not cell:
+                del self.sessions[name]
+                session.close()
 
     def _take_back(self, cell: Cell) -> None:
         """A cell that runs again takes back what it said and all that followed, whatever it says now."""

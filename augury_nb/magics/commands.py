@@ -1,11 +1,11 @@
 """Every command of the magic. The help and tab completion are made from this list."""
 
-from augury_nb.magics import ask, kernel_state, new_cell, team
+from augury_nb.magics import ask, kernel_state, map, new_cell, team
 from augury_nb.magics.arguments import CRITERION, FUNCTION, KERNEL, MODEL, OUT, SESSION, TYPE
 from augury_nb.magics.command import Command
 
 _RUN_FLAGS = (TYPE, OUT, MODEL, FUNCTION, CRITERION, SESSION, KERNEL)
-_SESSION_FLAGS = (OUT, TYPE, FUNCTION, KERNEL, team.WAIT, team.BACKGROUND)
+_SESSION_FLAGS = (OUT, TYPE, FUNCTION, KERNEL, team.BACKGROUND)
 
 COMMANDS = (
     Command(
@@ -25,18 +25,27 @@ COMMANDS = (
         example="n = %augury ask -t int What is 15 + 27?",
     ),
     Command(
+        "map",
+        "run the cell once for each row, with {column} filled in",
+        map.map_rows,
+        cell=True,
+        flags=(TYPE, OUT, MODEL, FUNCTION, CRITERION, *map.FLAGS),
+        operand="FRAME",
+        example="%%augury map tickets -t Label -o labelled\nClassify this ticket: {text}",
+    ),
+    Command(
         "team",
         "start the team that the cell describes, and show it live",
         team.team_cell,
         cell=True,
-        flags=(*_SESSION_FLAGS, team.DEMO),
+        flags=(*_SESSION_FLAGS, team.WAIT, team.DEMO),
         example="%%augury team -o session --wait\ntask: Explain {log}\nagents: [{id: writer}, {id: critic}]",
     ),
     Command(
         "team",
         "start the team of a file, on its own task or on TASK",
         team.team_file,
-        flags=(*_SESSION_FLAGS, team.DEMO),
+        flags=(*_SESSION_FLAGS, team.WAIT, team.DEMO),
         operand="FILE",
         text="[TASK]",
         example="%augury team review.yaml -o session Review {draft}",

@@ -49,18 +49,22 @@ class AuguryMagics(Magics):
             raise ValidationError(f"The cell is empty. Write it below the line {command.title}.")
         shell: Any = self.shell
         variables = user_variables(shell)
-        return command.run(
-            Call(
-                arguments=arguments,
-                body=body,
-                variables=variables if local_ns is shell.user_ns else ChainMap(local_ns or {}, variables),
-                displayed=self.cells.current.shows_result_of(line),
-                shell=shell,
-                cell=self.cells.current,
-                cells=self.cells,
-                agents=self.agents,
-            )
+        call = Call(
+            arguments=arguments,
+            body=body,
+            variables=variables if local_ns is shell.user_ns else ChainMap(local_ns or {}, variables),
+            displayed=self.cells.current.shows_result_of(line),
+            shell=shell,
+            cell=self.cells.current,
+            cells=self.cells,
+            agents=self.agents,
         )
+        try:
+            return command.run(call)
+        except KeyboardInterrupt as interrupt:
+            # IPython shows this in place of the frames, which are all Augury's and asyncio's.
+            vars(interrupt)["_render_traceback_"] = lambda: ["\x1b[31mKeyboardInterrupt\x1b[0m"]
+            raise
 
     augury.__doc__ = overview(COMMANDS)
 
@@ -101,6 +105,6 @@ def _help(name: str) -> str:
 
 
 def _unknown(name: str, advice: str) -> ValidationError:
-    near = get_close_matches(name, [command.name for command in COMMANDS], n=1, cutoff=0.7)
+    near = get_close_matches(name, [command.name for command in COMMANDS], n=1, cutoff=0.65)
     fix = f"Did you mean {near[0]}?" if near else f"{advice} %augury help lists the commands.".strip()
     return ValidationError(f"%augury has no command {name[:60]!r}. {fix}")

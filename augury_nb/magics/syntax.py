@@ -5,11 +5,13 @@ from the lines of a cell.
 """
 
 import re
+import sys
 from typing import Any
 
 from IPython.core.inputtransformer2 import EscapedCommand, MagicAssign, TokenTransformBase
 
 _CELL = re.compile(r"%%augury(?:\s|$)")
+_QUESTION = re.compile(r"%augury .*[^\W\d]\w{0,99}\?$", re.M)
 
 
 def protect_prompts(shell: Any) -> None:
@@ -17,6 +19,12 @@ def protect_prompts(shell: Any) -> None:
     if _cell_as_typed not in transformers.cleanup_transforms:
         transformers.cleanup_transforms.insert(0, _cell_as_typed)
         transformers.token_transformers.append(_LineAsTyped)
+        if _QUESTION.search(shell.history_manager.input_hist_raw[-1]):
+            print(
+                "IPython read this cell before Augury was loaded, and took the final ? of a prompt for a "
+                "request for help. Run the cell again, or give %load_ext a cell of its own.",
+                file=sys.stderr,
+            )
 
 
 def _cell_as_typed(lines: list[str]) -> list[str]:

@@ -2,14 +2,14 @@
 
 import json
 import re
-import sys
 from typing import TYPE_CHECKING
 
 from augury_core import frontend
-from augury_core.errors import ValidationError, printable
+from augury_core.errors import ValidationError
+from augury_nb.kernel.cell import Cell
 from augury_nb.magics.arguments import Flag
 from augury_nb.magics.command import Call
-from augury_nb.magics.template import Filled, fill
+from augury_nb.magics.template import fill
 from augury_nb.widgets.value import hide_result
 
 if TYPE_CHECKING:
@@ -41,21 +41,16 @@ def team_file(call: Call) -> "Session":
 def resume(call: Call) -> "Session":
     from augury_core import Session
 
-    session = Session.open(
-        call.word(call.arguments.operand) or "",
-        return_type=call.return_type(),
-        functions=call.functions(),
-        background=BACKGROUND in call.arguments,
-    )
+    name = call.word(call.arguments.operand) or ""
+    return_type, functions = call.return_type(), call.functions()
+    session, _ = call.agents.sessions.get(name, (None, None))
+    if session is None or not session.snapshot().running:
+        if session is not None:
+            session.close()
+        background = BACKGROUND in call.arguments
+        session = Session.open(name, return_type=return_type, functions=functions, background=background)
+        call.agents.sessions[name] = session, Cell()
     return _present(call, session)
-
-
-def report(filled: Filled) -> None:
-    """Say what was filled in, where no run view does."""
-    for note in filled.notes:
-        print(printable(f"Filled in {note}"))
-    for warning in filled.warnings:
-        print(printable(f"Warning: {warning}"), file=sys.stderr)
 
 
 def _start(call: Call, team: "Team", task: str) -> "Session":
@@ -63,18 +58,20 @@ def _start(call: Call, team: "Team", task: str) -> "Session":
     if filled.images:
         raise ValidationError("A team's task cannot hold a picture. Have %%augury put it into words first.")
     return_type, functions = call.return_type(), call.functions()
-    report(filled)
+    filled.report()
+    call.agents.close_replaced(call.cell)
     session = team.start(
         filled.text or None,
         return_type=return_type,
         functions=functions,
         background=BACKGROUND in call.arguments,
     )
+    call.agents.sessions[session.id] = session, call.cell
     return _present(call, session)
 
 
 def _present(call: Call, session: "Session") -> "Session":
-    call.bind(session)  # First, so that the session is still at hand after an interrupt.
+    call.bind(session)  # Before the wait, so that the session is still at hand after an interrupt.
     frontend.current().show(session)
     if WAIT in call.arguments:
         session.wait()

@@ -1,12 +1,13 @@
 """Fills the user's variables into a prompt. It only looks values up: nothing is called or evaluated."""
 
 import re
-from collections.abc import Mapping
+import sys
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
 
-from augury_core.errors import ValidationError
+from augury_core.errors import ValidationError, printable
 from augury_nb.kernel.describe import describe, picture
 
 _NAME = r"[^\W\d]\w*"
@@ -31,6 +32,13 @@ class Filled:
     """What was filled in, one entry a brace."""
     warnings: tuple[str, ...] = ()
 
+    def report(self) -> None:
+        """Say what was filled in, where no run view does."""
+        for note in self.notes:
+            print(printable(f"Filled in {note}"))
+        for warning in self.warnings:
+            print(printable(f"Warning: {warning}"), file=sys.stderr)
+
 
 def user_variables(shell: Any) -> dict[str, Any]:
     """What the user has defined, without what IPython keeps there, such as ``In`` and ``exit``."""
@@ -42,10 +50,11 @@ def user_variables(shell: Any) -> dict[str, Any]:
     }
 
 
-def fill(template: str, variables: Mapping[str, Any]) -> Filled:
+def fill(template: str, variables: Mapping[str, Any], *, columns: Collection[str] = ()) -> Filled:
     """Replace ``{name}``, ``{name.attr}`` and ``{name[key]}`` where ``name`` is one of ``variables``.
 
-    All other braces stay as typed, and ``{{name}}`` is the literal ``{name}``.
+    All other braces stay as typed, and ``{{name}}`` is the literal ``{name}``. With ``columns``, the result
+    is in turn a template for ``Auggie.map``: a column comes before a variable, and literals stay escaped.
     """
     closing = _closing_braces(template)
     parts: list[str] = []
@@ -61,9 +70,11 @@ def fill(template: str, variables: Mapping[str, Any]) -> Filled:
                 end = closing[end] + 1
             text = template[token.start() : end]
         elif token["escaped"]:
-            text = text[1:-1]
+            text = text if columns else text[1:-1]
+        elif token["path"] in columns:
+            pass
         elif (name := _root(token["path"] or token["called"])) not in variables:
-            if name == token["path"]:
+            if name == token["path"] and not columns:
                 warnings[text] = f"{text} stays as typed, because there is no variable {name}."
         elif token["called"]:
             warnings[text] = f"{text} stays as typed, because nothing is called. Use a variable."
@@ -76,7 +87,7 @@ def fill(template: str, variables: Mapping[str, Any]) -> Filled:
                 else:
                     texts[text], note = describe(value)
                 notes.append(f"{text}: {note}")
-            text = texts[text]
+            text = _escaped(texts[text], columns) if columns else texts[text]
         parts += template[done : token.start()], text
         done = end
     parts.append(template[done:])
@@ -124,6 +135,13 @@ def _item(container: Any, key: str, variables: Mapping[str, Any]) -> Any:
         if key not in variables:
             raise
         return container[variables[key]]
+
+
+def _escaped(text: str, columns: Collection[str]) -> str:
+    def doubled(brace: re.Match[str]) -> str:
+        return f"{{{brace[0]}}}" if brace[1] in columns or brace[1].isidentifier() else brace[0]
+
+    return re.sub(r"\{([^{}]*)\}", doubled, text)
 
 
 def _root(path: str) -> str:

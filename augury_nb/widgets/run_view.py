@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from augury_core import Auggie
-from augury_core.auggie.runner import RunStoppedError
+from augury_core.errors import RunStoppedError
 from augury_core.events import Event, RunStarted
 from augury_core.tools.requests import Request
 from augury_nb.kernel import shell

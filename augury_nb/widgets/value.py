@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any
 
 from IPython.core.getipython import get_ipython
+from IPython.lib.pretty import pretty
 from pydantic import BaseModel
 
 from augury_core.errors import printable
@@ -33,10 +34,7 @@ def value_html(value: Any) -> str:
 
 def value_text(value: Any) -> str:
     """Text of several lines as it reads, and anything else as IPython would print it."""
-    if isinstance(value, str) and "\n" in value:
-        return printable(value)
-    shell: Any = get_ipython()
-    return printable(shell.display_formatter.formatters["text/plain"](value))
+    return printable(value if isinstance(value, str) and "\n" in value else pretty(value))
 
 
 def show_result_well(value: Any) -> None:

@@ -1,0 +1,1 @@
+from tests.support.shell import shell  # noqa: F401
