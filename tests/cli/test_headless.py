@@ -10,7 +10,9 @@ from pathlib import Path
 import pytest
 
 from augury_cli.main import agent_augury
+from augury_cli.terminal.follow import follow
 from augury_core import Session, Team
+from augury_core.events import Notice
 from augury_core.store.sessions import stored_sessions
 from tests.support.mock_model import KEY, Say, error
 from tests.support.terminal import COMMAND
@@ -200,3 +202,18 @@ def test_the_shell_wins_and_then_the_nearest_env_file(run, folder, augury_home):
     (augury_home / ".env").write_text("TWO=home\nexport THREE='home'\n")
     run()
     assert stored_sessions()[0].task == "shell here home"
+
+
+def test_a_download_is_told_in_tenths_beside_the_transcript(folder, capsys):
+    session = Team.from_yaml("agents: [{id: a, backend: {type: fake}}]", demo=True).create(background=True)
+
+    def start():
+        for percent in range(101):
+            session.log.append(Notice(text="Downloading \x1b[2J", progress=percent / 100))
+        session.resume()
+
+    with session:
+        assert follow(session, start) == 0
+    out, err = capsys.readouterr()
+    assert err.splitlines() == [f"{percent}% Downloading \\x1b[2J" for percent in range(0, 101, 10)]
+    assert "Downloading" not in out

@@ -243,6 +243,7 @@ surfaces:
 def test_a_service_that_is_off_needs_none_of_its_variables():
     config = load(f"""{THREE}
 slack: {{enabled: false}}
+mirror: false
 surfaces:
   discord: {{enabled: off, bots: [{{agent_id: ann, token_env: T, channel_id: "${{AUGURY_UNSET}}"}}]}}
 """)
@@ -253,10 +254,11 @@ def test_keys_that_only_the_older_tool_reads_are_ignored():
     older = load(f"""{THREE}
 human: {{id: human}}
 mode: L3
+protocol: {{assembler_id: ann}}
 attention: {{context: {{engage_max_chars: 9}}}}
 session: {{checkpoint: {{flush_debounce_ms: 1, flush_interval_s: 2, quarantine_on: [x]}}}}
 """)
-    assert older.model_dump() == load(THREE).model_dump()
+    assert older.model_dump() == load(THREE + "protocol: {}").model_dump()
 
 
 def test_a_key_with_nothing_after_it_is_not_given():

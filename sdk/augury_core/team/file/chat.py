@@ -65,9 +65,8 @@ class Slack(Section):
 
 def unless_disabled(section: object) -> object:
     """``None`` for a service that is switched off, or of which nothing is said."""
-    return (
-        None if section == {} or (isinstance(section, dict) and is_off(section.get("enabled"))) else section
-    )
+    switch = section.get("enabled") if isinstance(section, dict) else section
+    return None if section == {} or is_off(switch) else section
 
 
 class _Discord(Section):

@@ -81,6 +81,8 @@ def _human_approval(value: object) -> dict[Phase, bool]:
 
 
 class ProtocolConfig(Section):
+    ignored = "assembler_id"
+
     mode: Annotated[Literal["full", "light"], AnyCase] = "full"
     """full: P1 to P5. light: P1, then P5. off: a free-form session."""
     participants: tuple[Name, ...] = ()

@@ -65,8 +65,9 @@ def _allow(key: dict[str, Any], spelling: dict[str, Any]) -> None:
 @cache
 def team_schema() -> dict[str, Any]:
     schema = TeamConfig.model_json_schema(schema_generator=_AsTyped)
-    for key in (schema["properties"]["protocol"], schema["$defs"]["ProtocolConfig"]["properties"]["mode"]):
-        _allow(key, _OFF)
+    for name in ("protocol", "gate", "mirror", "slack"):
+        _allow(schema["properties"][name], _OFF)
+    _allow(schema["$defs"]["ProtocolConfig"]["properties"]["mode"], _OFF)
     return {"$schema": _AsTyped.schema_dialect, "title": "Augury team file", **schema}
 
 
