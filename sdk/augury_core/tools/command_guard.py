@@ -12,6 +12,7 @@ from augury_core.tools.commands.syntax import UNKNOWN, Unreadable
 from augury_core.tools.commands.wrappers import REDIRECT, Invocation, invocations
 
 MAX_CHARS = 100_000
+MAX_WORDS = 2000
 _DOWNLOADERS = {"curl", "wget", "aria2c", "http", "https", "nc", "scp"}
 _SAME_FLAG = {"-r": "-r -R --recursive", "-R": "-r -R --recursive", "--recursive": "-r -R --recursive"}
 _SAME_FLAG |= dict.fromkeys(["-f", "--force"], "-f --force --force-with-lease")
@@ -55,7 +56,12 @@ def refusal(command: str | Sequence[str], allowed: Sequence[str], blocked: Seque
 def _read(command: str | Sequence[str]) -> list[Invocation]:
     if (len(command) if isinstance(command, str) else sum(len(word) + 1 for word in command)) > MAX_CHARS:
         raise Unreadable(f"it is longer than {MAX_CHARS:,} characters")
-    return list(invocations(command))
+    calls, words = [], 0
+    for call in invocations(command):
+        if (words := words + 1 + len(call.arguments)) > MAX_WORDS:
+            raise Unreadable(f"it has more than {MAX_WORDS:,} words")
+        calls.append(call)
+    return calls
 
 
 def _words(entry: str) -> list[str]:

@@ -1,7 +1,7 @@
 """Which writes make a later, innocent action run code."""
 
 import os
-from fnmatch import fnmatchcase
+import re
 from pathlib import Path
 
 # A pattern is matched against each run of a path's parts, so a folder's pattern covers all that is inside it.
@@ -10,7 +10,7 @@ _PLACES = {
     ".pre-commit-config.y*ml lefthook.y*ml",
     "a CI file": ".github/workflows .github/actions .gitlab-ci.y*ml .gitlab/ci .circleci .buildkite .ci "
     ".travis.y*ml .drone.y*ml .woodpecker* .gitea/workflows .forgejo/workflows jenkinsfile "
-    "azure-pipelines.y*ml bitbucket-pipelines.y*ml *appveyor.y*ml cloudbuild.y*ml",
+    "azure-pipelines.y*ml bitbucket-pipelines.y*ml appveyor.yml .appveyor.yml cloudbuild.y*ml",
     "an environment file": ".env .env.* .envrc .flaskenv .npmrc .yarnrc* .condarc pip.conf",
     "a shell's start-up file": ".bashrc .bash_profile .bash_login .bash_logout .bash_aliases .profile .zshrc "
     ".zshenv .zprofile .zlogin .zlogout .kshrc .cshrc .tcshrc .login .config/fish profile.d bash.bashrc "
@@ -22,9 +22,10 @@ _PLACES = {
     "a file that an editor or an agent runs by itself": ".vscode/tasks.json .vscode/settings.json "
     ".devcontainer .vimrc .exrc .rprofile .mcp.json .claude/settings*.json .augment/settings*.json",
 }
-_PATTERNS = [
-    (pattern.split("/"), place) for place, patterns in _PLACES.items() for pattern in patterns.split()
-]
+_PATTERNS = {
+    place: re.compile("/(?:{})/".format("|".join(map(re.escape, names.split())).replace(r"\*", "[^/]*")))
+    for place, names in _PLACES.items()
+}
 _TEMPLATES = (".env.example", ".env.sample", ".env.template")
 
 
@@ -38,8 +39,5 @@ def danger(path: Path) -> str | None:
     parts = [part.casefold().rstrip(". ") for part in Path(os.path.normpath(path)).parts]
     if parts and parts[-1] in _TEMPLATES:
         parts.pop()
-    for pattern, place in _PATTERNS:
-        for start in range(len(parts) - len(pattern) + 1):
-            if all(map(fnmatchcase, parts[start : start + len(pattern)], pattern)):
-                return place
-    return None
+    text = f"/{'/'.join(parts)}/"
+    return next((place for place, pattern in _PATTERNS.items() if pattern.search(text)), None)

@@ -189,6 +189,7 @@ def test_deep_nesting_is_dangerous_and_no_crash(piece):
 
 def test_a_huge_command_is_not_read():
     assert "longer than" in danger("echo " + "x" * 200_000)
+    assert "2,000 words" in danger("ls;" * 2001)
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,7 @@ def options(arguments: Sequence[str], valued: str = "", *, leading: bool = False
     """
     flags: dict[str, list[str]] = {}
     operands: list[str] = []
-    open_ended, rest = False, iter(arguments)
+    open_ended, rest, takes_value = False, iter(arguments), set(valued.split())
     for argument in rest:
         open_ended |= argument.startswith(UNKNOWN) or (argument.startswith("-") and UNKNOWN in argument[:3])
         if argument == "--":
@@ -60,7 +60,7 @@ def options(arguments: Sequence[str], valued: str = "", *, leading: bool = False
         elif argument.startswith("-") and argument != "-":
             for at, letter in enumerate(argument[1:], 2):
                 values = flags.setdefault(f"-{letter}", [])
-                if f"-{letter}" in valued.split():
+                if f"-{letter}" in takes_value:
                     values.append(argument[at:] or next(rest, ""))
                     break
         else:
