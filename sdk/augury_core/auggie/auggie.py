@@ -257,7 +257,7 @@ class Auggie:
             self.last_map = result = mapping.frame()
         return result
 
-    def _mapping(self, *, prompt: str, return_type: Any, functions: Functions, **options: Any) -> "RowMapping":
+    def _mapping(self, prompt: str, return_type: Any, functions: Functions, **options: Any) -> "RowMapping":
         from augury_core.auggie.map.mapping import RowMapping
 
         timeout = options.pop("timeout")

@@ -103,8 +103,8 @@ def _misuses(tree: ast.Module, imported: dict[str, Any]) -> Iterator[str]:
     rebound |= {n.arg for n in nodes if isinstance(n, ast.arg)}
     for node in nodes:
         match node:
-            case ast.Attribute(value=ast.Name(id=name) as owner, attr=attribute, ctx=ast.Load()):
-                subject = meaning(owner)
+            case ast.Attribute(value=owner, attr=attribute, ctx=ast.Load()) if subject := meaning(owner):
+                name = ast.unparse(owner)
                 is_module = inspect.ismodule(subject) and name not in rebound
                 if (subject is sample or is_module) and not hasattr(subject, attribute):
                     yield f"Line {node.lineno}: {name} has no {attribute}."

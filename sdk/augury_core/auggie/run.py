@@ -8,8 +8,8 @@ from augury_core.agent.step import Agent
 from augury_core.auggie import verification
 from augury_core.auggie.job import Job
 from augury_core.auggie.verification import VerificationResult
-from augury_core.errors import AugmentParseError, AugmentVerificationError
-from augury_core.events import Replied, ReplyRefused, Verified
+from augury_core.errors import AugmentParseError, AugmentVerificationError, PermissionDeniedError
+from augury_core.events import Event, Replied, ReplyRefused, ToolFinished, Verified
 from augury_core.results.result_type import Parsed, ResultType, result_type
 from augury_core.tools.tool import Refusal
 
@@ -22,6 +22,13 @@ class Run:
         self._job = job
         self._agent = agent
         self._rounds_of_calls = 0
+        self._denial: ToolFinished | None = None
+
+    def apply(self, event: Event) -> None:
+        """Folds one of this run's events."""
+        self._agent.conversation.apply(event)
+        if isinstance(event, ToolFinished) and event.status == "denied":
+            self._denial = event
 
     async def result(self) -> Parsed:
         job, agent = self._job, self._agent
@@ -96,6 +103,12 @@ class Run:
                 agent.tools = {name: replace(tool, prepare=_refuse) for name, tool in agent.tools.items()}
             reply = await agent.step(wanted.answer)
             if not reply.tool_calls:
+                if self._denial and not reply.text.strip():
+                    raise PermissionDeniedError(
+                        f"The agent gave no answer after {self._denial.name} was denied. "
+                        'Approve the request, or pass on_request= or approval="off".'
+                    )
+                self._denial = None
                 return reply
             if spent:
                 raise AugmentParseError(limits.FUNCTION_ROUNDS.refusal("The run"), reply=reply.text)

@@ -31,7 +31,7 @@ NAME = "agent"
 class _Flight:
     job: Job
     task: asyncio.Task[Any]
-    conversation: Conversation | None = None
+    run: Run | None = None
     relay: Relay | None = None
     stopped: bool = False
 
@@ -74,7 +74,7 @@ class Runner:
     async def run(self, job: Job) -> Parsed:
         """The whole of one run. All its inputs are here: ``job``, the model's choice and the history."""
         async with self._in_flight(job) as flight, self._conversation(job.session) as conversation:
-            flight.conversation, chosen, began = conversation, self.connection.choice, time.perf_counter()
+            chosen, began = self.connection.choice, time.perf_counter()
             self.log.append(
                 RunStarted(
                     agent=NAME,
@@ -89,7 +89,8 @@ class Runner:
             )
             ending: dict[str, Any] = {}
             try:
-                parsed = await Run(job, self._agent(flight, conversation)).result()
+                flight.run = Run(job, self._agent(flight, conversation))
+                parsed = await flight.run.result()
                 ending = {"value": parsed.data, "explanation": parsed.explanation}
                 return parsed
             except BaseException as error:
@@ -178,8 +179,8 @@ class Runner:
 
     def _fold(self, event: Event) -> None:
         flight = self._flights.get(event.run) if isinstance(event, AgentEvent) else None
-        if flight and flight.conversation:
-            flight.conversation.apply(event)
+        if flight and flight.run:
+            flight.run.apply(event)
 
     def _follow(self, event: Event) -> None:
         if not (isinstance(event, AgentEvent) and (flight := self._flights.get(event.run))):

@@ -5,6 +5,7 @@ import json
 import re
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -83,15 +84,25 @@ def end_of(text: str, start: int) -> int | None:
     return None
 
 
-def in_prose(text: str) -> Iterator[Found]:
+def in_prose(text: str, position: int = 0) -> Iterator[Found]:
     """The outermost values. Brackets that never close run to the end, lest a part pass for the whole."""
-    position = 0
     while match := _IN_PROSE.search(text, position):
         kind, position = match.lastgroup, match.end()
         if kind in ("array", "object", "unclear"):
             position = end_of(text, match.start()) or len(text)
         if kind and kind != "aside":
             yield Found(kind, match.start(), position)
+
+
+def end_of_value_around(text: str, index: int, start: int) -> int | None:
+    """The end of the array or object, from ``start`` on, that has ``index`` inside one of its strings."""
+    if any(text.find(bracket, start, index) >= 0 for bracket in "[{("):
+        found = next((found for found in in_prose(text, start) if found.end > index), None)
+        if found and found.start < index and found.kind in ("array", "object"):
+            with suppress(ValueError):
+                parse(text[found.start : found.end])
+                return found.end
+    return None
 
 
 def _refuse_depth_of(text: str) -> None:

@@ -78,7 +78,7 @@ class ResultType:
         return self._untagged(content, self._literal(literals.unfenced(content)))
 
     def _untagged(self, text: str, whole: Any) -> Parsed:
-        is_prose = whole is _NOT_A_LITERAL or whole is None or text.startswith("(")
+        is_prose = whole is _NOT_A_LITERAL or whole is None or text.startswith(("(", "```py"))
         return Parsed(text, data=text) if is_prose else Parsed(whole, data=whole)
 
 
@@ -197,6 +197,7 @@ class _Asked(ResultType):
         return replace(first, explanation=first.explanation or (around if structures else text) or None)
 
     def _candidate(self, spelled: str) -> Parsed:
+        spelled = "-" + spelled[1:] if spelled.startswith("\u2212") else spelled
         try:
             data = literals.parse(spelled, exact=self._validator.has_decimals)
         except ValueError as error:

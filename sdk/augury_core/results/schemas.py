@@ -1,12 +1,14 @@
 """Questions about a JSON Schema: what it admits, and how to spell it in a few tokens."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
 Schema = dict[str, Any]
 _ALL_KINDS = frozenset({"object", "array", "string", "number", "boolean", "null"})
 _MOMENTS = ("date", "time", "date-time")
+_NUMBER = re.compile(r"\s*[-+]?\.?\d")
 _BOUNDS = {
     "minimum": ">= {}",
     "maximum": "<= {}",
@@ -93,7 +95,8 @@ def _reads_truly(leaf: Any, branch: Schema) -> bool:
     if branch.get("format") in _MOMENTS:
         return kind == "string" and not leaf.lstrip("+-").replace(".", "", 1).isdecimal()
     if kind == "string" and kind not in admitted:
-        return leaf.lower() in ("true", "false") if "boolean" in admitted else "number" in admitted
+        spelled = "boolean" if leaf.lower() in ("true", "false") else "number" if _NUMBER.match(leaf) else ""
+        return spelled in admitted
     return kind in admitted or (kind == "number" and branch.get("format") == "duration")
 
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from augury_core.errors import AugmentParseError
-from augury_core.results.literals import end_of
+from augury_core.results.literals import end_of, end_of_value_around
 
 _REASONING = re.compile(r"<(think|thinking|reasoning|thought)>")
 _OPENING = re.compile(r"<augment-agent-(result|message|type)>")
@@ -42,6 +42,9 @@ def split(text: str) -> Tagged:
         if not (opening := _OPENING.search(text, position)):
             tagged.rest = "".join([*outside, text[kept:]]).strip()
             return tagged
+        if past := end_of_value_around(text, opening.start(), position):
+            position = past
+            continue
         name, position = opening[1], opening.end()
         end = (_end_of_value(text, position) if name == "result" else None) or _end_of_text(text, opening)
         if end is not None:

@@ -4,9 +4,11 @@ import inspect
 import json
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Annotated, Any, NoReturn
+from contextvars import ContextVar
+from types import MappingProxyType
+from typing import Annotated, Any, NoReturn, TypedDict, is_typeddict
 
 import pydantic
 from pydantic.json_schema import GenerateJsonSchema
@@ -16,6 +18,9 @@ from augury_core.results.schemas import Schema, misread_leaf
 ACCOUNT_CHARS = 1700
 """Leaves room for the sentences around an account, within 2,000 characters."""
 
+brought_names: ContextVar[Mapping[str, Any]] = ContextVar("brought names", default=MappingProxyType({}))
+"""What annotations meant in the process that sent them here."""
+
 
 class Validator:
     """Making one raises ``TypeError`` for an annotation that no JSON could fill."""
@@ -23,9 +28,7 @@ class Validator:
     def __init__(self, annotation: Any) -> None:
         try:
             with _any_typed_dict():
-                self._adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(_with_frames(annotation))
-                if not self._adapter.pydantic_complete:
-                    self._adapter.rebuild(_types_namespace=names_in_scope())
+                self._adapter = _adapter(_with_frames(annotation))
             writer = _SchemaWriter()
             self.schema: Schema = writer.generate(self._adapter.core_schema)
         except Exception as error:
@@ -48,9 +51,22 @@ class Validator:
         return self._adapter.dump_python(value, mode="json", by_alias=True, round_trip=True, warnings=False)
 
 
+def _adapter(annotation: Any) -> pydantic.TypeAdapter[Any]:
+    try:
+        adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(annotation)
+        if not adapter.pydantic_complete:
+            adapter.rebuild(_types_namespace=names_in_scope())
+    except AttributeError as error:
+        if error.name != "__orig_bases__" or not is_typeddict(error.obj):
+            raise
+        error.obj.__orig_bases__ = (TypedDict,)  # type: ignore[attr-defined]  # Python 3.12 sets it itself.
+        return _adapter(annotation)
+    return adapter
+
+
 def names_in_scope() -> dict[str, Any]:
     """What the calling code can name. A postponed annotation may mean a class of a function or of a cell."""
-    names: dict[str, Any] = {}
+    names = dict(brought_names.get())
     frame = inspect.currentframe()
     while frame := frame and frame.f_back:
         package = str(frame.f_globals.get("__name__")).partition(".")[0]

@@ -12,11 +12,13 @@ from augury_core import loop, secrets
 from augury_core.auggie.connection import Connection
 from augury_core.auggie.human import Approval
 from augury_core.auggie.job import Job
+from augury_core.auggie.map import shipping
 from augury_core.auggie.runner import Runner, function_tools
 from augury_core.backend import ModelSettings
 from augury_core.errors import AugmentCLIError, AugmentError, AugmentParseError, ValidationError
 from augury_core.events import Event, StepStarted
 from augury_core.results.result_type import Parsed, result_type
+from augury_core.results.validator import brought_names
 
 
 @dataclass(frozen=True, repr=False)
@@ -26,6 +28,7 @@ class _Order:
     job: Job
     return_type: Any
     functions: Sequence[Any]
+    names: dict[str, Any]
     settings: ModelSettings
     approval: Approval
 
@@ -41,10 +44,12 @@ class Cluster:
         self._client, self._log = client, runner.log
         self._result_type = job.result_type
         self.threads = max(1, sum(client.nthreads().values()))
+        shipping.keep_dataclass_fields_required()
         self._order = _Order(
             replace(job, result_type=result_type(None), functions={}),
             job.result_type.annotation,
             functions,
+            shipping.names_used_by([job.result_type.annotation, *functions]),
             replace(runner.connection.settings, model=runner.connection.choice.model),
             runner.human.approval,
         )
@@ -118,8 +123,12 @@ _at_work: dict[str, tuple[Connection, set[Runner]]] = {}
 
 def _work(order: _Order, batch: _Rows) -> tuple[list[Parsed | Exception], list[Event]]:
     secrets.remember_environment()
-    tools = function_tools(order.functions, inline=False)
-    job = replace(order.job, result_type=result_type(order.return_type), functions=tools)
+    before = brought_names.set(order.names)
+    try:
+        tools = function_tools(order.functions, inline=False)
+        job = replace(order.job, result_type=result_type(order.return_type), functions=tools)
+    finally:
+        brought_names.reset(before)
     with _lock:
         connection, runners = _at_work.setdefault(job.id, (Connection(order.settings), set()))
         runners.add(runner := Runner(connection, order.approval))

@@ -1,0 +1,298 @@
+import asyncio
+import datetime as dt
+import enum
+import json
+import signal
+import subprocess
+import sys
+import threading
+from dataclasses import dataclass
+from typing import NamedTuple, TypedDict
+
+import pandas as pd
+import pydantic
+import pytest
+
+from augury_core import Auggie, AugmentCLIError, AuthenticationError, StoreError, ValidationError, frontend
+from tests.support.mock_model import Raw, Say, error, last_text
+
+
+class Kind(enum.Enum):
+    BUG = "bug"
+
+
+@dataclass
+class Label:
+    kind: Kind
+    size: int
+    score: float
+    urgent: bool
+    due: dt.date | None
+    tags: list[str]
+
+
+LABEL = json.dumps({"kind": "bug", "size": 2, "score": 1, "urgent": True, "due": "2024-01-02", "tags": ["a"]})
+DTYPES = ["string", "Int64", "Float64", "boolean", "datetime64[us]", "object", "string"]
+
+
+def numbers(count):
+    return pd.DataFrame({"n": range(count)})
+
+
+def asked(mock):
+    return [last_text(request.body) for request in mock.requests]
+
+
+def hold_from(first, then=lambda: None):
+    """Echoes the rows before ``first``. At that row it calls ``then``, and never answers."""
+
+    def reply(body):
+        if int(last_text(body)) < first:
+            return last_text(body)
+        then()
+        return Say("0", gate=threading.Event())
+
+    return reply
+
+
+@pytest.fixture(autouse=True)
+def echo(mock):
+    mock.reply = last_text
+
+
+def test_each_field_gets_a_typed_column_and_a_bad_row_fails_alone(agent, mock, tmp_path, capsys):
+    mock.reply = lambda body: {"a": LABEL, "b": error(400, "Too odd.")}.get(last_text(body), "no")
+    frame = pd.DataFrame({"the text": list("abca")}, index=[7, 7, 1, 0])
+    out = agent.map(frame, "{the text}", Label, max_retries=0)
+    assert list(out) == ["the text", "kind", "size", "score", "urgent", "due", "tags", "error"]
+    assert [str(dtype) for dtype in out.dtypes[1:]] == DTYPES
+    assert out.index.tolist() == [7, 7, 1, 0]
+    assert out.iloc[3, 1:7].tolist() == ["bug", 2, 1.0, True, pd.Timestamp("2024-01-02"), ["a"]]
+    assert out["error"].isna().tolist() == [True, False, False, True]
+    assert "Too odd." in out["error"].iloc[1] and "AugmentParseError" in out["error"].iloc[2]
+    assert out.iloc[1, 1:7].isna().all()
+    assert list(frame) == ["the text"]
+    assert "2 of 4 rows done" in capsys.readouterr().err
+    assert not any(request.body.get("stream") for request in mock.requests)
+    assert sorted(agent.usage()["row"]) == [0, 1, 2]
+    out.to_parquet(tmp_path / "out.parquet")
+
+
+def test_an_empty_frame_still_gets_typed_columns(agent):
+    assert [str(dtype) for dtype in agent.map(numbers(0), "{n}", Label).dtypes[1:]] == DTYPES
+
+
+class Aliased(pydantic.BaseModel):
+    first_name: str = pydantic.Field(alias="firstName")
+
+
+class Pair(NamedTuple):
+    a: int
+    b: str
+
+
+class Report(TypedDict):
+    error: str
+
+
+@pytest.mark.parametrize(
+    ("return_type", "reply", "added"),
+    [
+        (int, "1", {"result": 1}),
+        (int, str(10**30), {"result": 10**30}),
+        (None, "[1, 2]", {"result": [1, 2]}),
+        (dict[str, int], '{"a": 1}', {"result": {"a": 1}}),
+        (dt.datetime, '"2024-01-02T01:00:00+01:00"', {"result": pd.Timestamp("2024-01-02", tz="UTC")}),
+        (Aliased | None, '{"firstName": "Ada"}', {"first_name": "Ada"}),
+        (list[Aliased], '[{"firstName": "Ada"}]', {"result": [Aliased(firstName="Ada")]}),
+        (Pair, '[1, "x"]', {"a": 1, "b": "x"}),
+        (Report, '{"error": "none"}', {"result_error": "none"}),
+    ],
+)
+def test_the_type_decides_the_columns(agent, mock, return_type, reply, added):
+    mock.reply = reply
+    out = agent.map(numbers(1), "{n}", return_type)
+    assert out["error"].isna().all()
+    assert {name: out[name].iloc[0] for name in out.columns[1:-1]} == added
+
+
+def test_braces_take_any_column_and_cells_stay_text(agent, mock):
+    columns = {"a.b (€)": ["{0}", None, None], 0: [3, 4, None], "p": [0.5, None, None]}
+    frame = pd.DataFrame(columns)
+    out = agent.map(frame, r'{a.b (€)}|{0}|{p:.2f}|{{p}}|{"p": 1}|\frac{x}{y}', concurrency=1)
+    assert asked(mock) == [r'{0}|3|0.50|{p}|{"p": 1}|\frac{x}{y}', r'|4||{p}|{"p": 1}|\frac{x}{y}']
+    assert "missing" in out["error"][2]
+
+
+def test_a_series_and_a_named_index_fill_braces(agent):
+    series = pd.Series(["x"], pd.Index(["k"], name="id"), name="text")
+    assert agent.map(series, "{id} {text}")["result"].tolist() == ["k x"]
+
+
+def test_an_unknown_name_in_braces_warns(agent):
+    with pytest.warns(UserWarning, match="{language}"):
+        agent.map(numbers(1), "{n} in {language}")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"frame": pd.DataFrame({"text": ["a"], "size": [1]}), "return_type": Label}, "prefix="),
+        ({"frame": pd.DataFrame({"text": ["a"], "error": [1]})}, "prefix="),
+        ({"frame": pd.DataFrame([[1, 2]], columns=["text", "text"])}, "more than one column"),
+        ({"frame": ["a"]}, "DataFrame"),
+        ({"prompt": "{text} {Txet }"}, "Did you mean {text}"),
+        ({"prompt": "Classify."}, "names no column"),
+        ({"prompt": "{text:.2f}"}, "cannot be written"),
+        ({"concurrency": 0}, "concurrency"),
+        ({"budget": {"dollars": 1}}, "budget"),
+        ({"client": "a cluster"}, "distributed.Client"),
+    ],
+)
+def test_a_mistake_is_refused_before_any_call(agent, mock, arguments, cause):
+    with pytest.raises(ValidationError, match=cause):
+        agent.map(**{"frame": pd.DataFrame({"text": ["a"]}), "prompt": "{text}", **arguments})
+    assert not mock.requests
+
+
+def test_a_prefix_lets_a_result_be_mapped_again(agent):
+    twice = agent.map(agent.map(numbers(2), "{n}", int), "1{result}", int, prefix="b_")
+    assert list(twice) == ["n", "result", "error", "b_result", "b_error"]
+    assert twice["b_result"].tolist() == [10, 11]
+
+
+@pytest.mark.parametrize(("dedupe", "calls"), [(True, 2), (False, 3)])
+def test_equal_prompts_are_asked_once(agent, mock, tmp_path, dedupe, calls):
+    for _ in range(2):
+        out = agent.map(pd.DataFrame({"n": [1, 2, 1]}), "{n}", int, dedupe=dedupe, checkpoint=tmp_path / "c")
+        assert out["result"].tolist() == [1, 2, 1]
+        assert len(mock.requests) == calls
+
+
+async def test_concurrency_is_reached_and_not_passed(agent, mock):
+    gate = threading.Event()
+    mock.reply = lambda body: Say(last_text(body), gate=gate)
+    mapping = asyncio.create_task(agent.amap(numbers(30), "{n}", int, concurrency=5))
+    await mock.arrived(5)
+    gate.set()
+    assert (await mapping)["result"].tolist() == list(range(30))
+    assert mock.peak == 5
+
+
+def test_functions_run_side_by_side_and_criteria_hold(agent, mock):
+    everyone = threading.Barrier(12, timeout=60)
+
+    def meet():
+        everyone.wait()
+        return 1
+
+    mock.reply = lambda body: "1" if len(body["messages"]) > 2 else Say(calls=[("meet", {})])
+    out = agent.map(numbers(12), "{n}", int, concurrency=12, functions=[meet], success_criteria=[bool])
+    assert out["result"].tolist() == [1] * 12
+    assert set(agent.tool_calls()["status"]) == {"completed"}
+
+
+def test_a_bad_key_fails_at_once_and_keeps_what_was_done(agent, mock):
+    mock.queue("0")
+    mock.reply = error(401, "Bad key.")
+    with pytest.raises(AuthenticationError):
+        agent.map(numbers(500), "{n}", int, concurrency=1)
+    assert len(mock.requests) == 2
+    assert agent.last_map["result"].count() == 1
+
+
+def test_a_server_that_is_gone_ends_the_map(agent, mock):
+    mock.reply = Raw(b"<html>", headers={"content-type": "text/html"})
+    with pytest.raises(AugmentCLIError):
+        agent.map(numbers(500), "{n}", int, concurrency=1)
+    assert len(set(asked(mock))) == 10
+
+
+@pytest.mark.parametrize(("usage", "rows"), [((10, 0, 5), 4), (None, 2)])
+def test_the_budget_stops_early_and_returns_what_is_done(agent, mock, usage, rows):
+    mock.reply = Say("1", usage=usage)
+    out = agent.map(numbers(50), "{n}" + "." * 120, int, concurrency=1, budget={"tokens": 50})
+    assert out["result"].count() == len(mock.requests) == rows
+    assert "budget" in out["error"].iloc[-1]
+
+
+@pytest.mark.parametrize("way", ["interrupt", "agent", "button"])
+def test_stopping_returns_the_finished_rows(agent, mock, monkeypatch, way):
+    shown, counts = [], []
+
+    class Notebook(frontend.Frontend):
+        def attend(self, progress):
+            shown.append(progress)
+            progress.watch(lambda: counts.append(progress.done))
+
+    monkeypatch.setattr(frontend, "current", Notebook)
+    stops = {
+        "interrupt": lambda: signal.pthread_kill(threading.main_thread().ident, signal.SIGINT),
+        "agent": agent.stop,
+        "button": lambda: shown[0].stop(),
+    }
+    mock.reply = hold_from(3, stops[way])
+    out = agent.map(numbers(9), "{n}", int, concurrency=1)
+    assert out["result"].dropna().tolist() == [0, 1, 2]
+    assert out["error"].dropna().str.startswith("Stopped").tolist() == [True] * 6
+    assert mock.disconnected.wait(30)
+    assert repr(shown[0]) == "<map: 3 of 9 rows done, stopped>"
+    assert (counts[:3], shown[0].usage.total_tokens) == ([1, 2, 3], 45)
+
+
+async def test_a_cancelled_amap_leaves_its_rows_in_last_map(agent, mock):
+    mock.reply = hold_from(2)
+    mapping = asyncio.create_task(agent.amap(numbers(9), "{n}", int, concurrency=1))
+    await mock.arrived(3)
+    mapping.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await mapping
+    assert agent.last_map["result"].count() == 2
+
+
+def test_after_a_kill_and_a_torn_line_only_the_rest_is_asked(agent, mock, tmp_path):
+    path = tmp_path / "rows.jsonl"
+    mock.reply = hold_from(4)
+    program = (
+        "import pandas; from augury_core import Auggie; "
+        f"Auggie(**{mock.options()}).map(pandas.DataFrame({{'n': range(6)}}), '{{n}}', int, "
+        f"concurrency=1, checkpoint={str(path)!r})"
+    )
+    with subprocess.Popen([sys.executable, "-c", program]) as child:
+        try:
+            mock.wait_for(5, timeout=120)
+        finally:
+            child.kill()
+    path.write_bytes(path.read_bytes()[:-5])
+    mock.reply = last_text
+    for _ in range(2):
+        assert agent.map(numbers(6), "{n}", int, checkpoint=path)["result"].tolist() == list(range(6))
+        assert sorted(asked(mock)[5:]) == ["3", "4", "5"]
+
+
+def test_a_checkpoint_serves_only_the_same_question(mock, tmp_path):
+    def calls(prompt="{n}", return_type=int, **options):
+        before = len(mock.requests)
+        agent = Auggie(**mock.options() | options)
+        agent.map(numbers(1), prompt, return_type, max_retries=0, checkpoint=tmp_path / "c")
+        return len(mock.requests) - before
+
+    mock.queue("failed")
+    assert [calls(), calls(), calls(), calls(timeout=9, api_key="sk-another-0123456789")] == [1, 1, 0, 0]
+    changes = [{"prompt": "1{n}"}, {"return_type": float}, {"model": "openai:b"}, {"system": "S"}]
+    assert [calls(**change) for change in [*changes, {"params": {"seed": 1}}]] == [1] * 5
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("a,b\n1,2\n", "not a checkpoint"),
+        ('{"format": "augury-map-checkpoint", "version": 2}\n', "version 2"),
+    ],
+)
+def test_a_foreign_file_is_refused_untouched(agent, mock, tmp_path, content, cause):
+    (tmp_path / "c").write_text(content)
+    with pytest.raises(StoreError, match=cause):
+        agent.map(numbers(1), "{n}", checkpoint=tmp_path / "c")
+    assert (tmp_path / "c").read_text() == content
+    assert not mock.requests
