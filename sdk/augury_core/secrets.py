@@ -2,10 +2,15 @@
 
 import os
 import re
+import threading
 
 MASK = "[secret]"
 _SECRET_NAME = re.compile(r"(?:^|_)(?:API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD|WEBHOOK(?:_URL)?)$", re.I)
+_KEPT = 64
+_lock = threading.Lock()
+_learned: list[str] = []
 _known: tuple[str, ...] = ()
+"""Longest first, so that a secret that holds another is masked whole."""
 
 
 def remember(secret: str) -> str:
@@ -16,7 +21,11 @@ def remember(secret: str) -> str:
     global _known
     bare = secret.strip()
     if len(bare) >= 8 and not (bare.isalpha() and len(bare) < 16) and bare not in _known:
-        _known = tuple(sorted((*_known, bare), key=len, reverse=True))
+        with _lock:
+            # A gateway may give a fresh token for every call. Those from the start are the lasting keys.
+            _learned[_KEPT:-_KEPT] = []
+            _learned.append(bare)
+            _known = tuple(sorted(_learned, key=len, reverse=True))
     return secret
 
 
