@@ -78,7 +78,7 @@ class Agents:
         return forgotten
 
     def close_replaced(self, cell: Cell) -> None:
-        """End the teams that ``cell`` started when it last ran. Their view is gone, and with it their Stop."""
+        """End the teams that ``cell`` started when it last ran. Their Stop went with its output."""
         for name, (session, origin) in list(self.sessions.items()):
             if cell.id and origin.id == cell.id and origin is not cell:
                 del self.sessions[name]

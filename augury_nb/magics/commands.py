@@ -1,6 +1,6 @@
 """Every command of the magic. The help and tab completion are made from this list."""
 
-from augury_nb.magics import ask, kernel_state, map, new_cell, team
+from augury_nb.magics import ask, kernel_state, map, new_cell, replay, team
 from augury_nb.magics.arguments import CRITERION, FUNCTION, KERNEL, MODEL, OUT, SESSION, TYPE
 from augury_nb.magics.command import Command
 
@@ -63,6 +63,15 @@ COMMANDS = (
     Command("models", "list the models at hand", kernel_state.models),
     Command("reset", "forget a conversation of -s, or all of them", kernel_state.reset, operand="[SESSION]"),
     Command("transcript", "give this kernel's runs as a DataFrame", kernel_state.transcript),
+    Command(
+        "replay",
+        "use recordings; MODE is on, only, refresh, save or off",
+        replay.replay,
+        operand="[MODE]",
+        text="[FILE]",
+        choices=replay.CHOICES,
+        example="%augury replay on analysis.jsonl",
+    ),
     Command(
         "fix",
         "repair the last cell that failed, into a new cell",

@@ -57,6 +57,13 @@ def told(mock):
     return [message["content"] for message in mock.requests[-1].body["messages"] if message["role"] == "tool"]
 
 
+def decide(kernel, code, label):
+    """Press a button on the card that shows ``code``, and wait until that card has gone."""
+    [button] = kernel.until(lambda: kernel.shows(f"{code}</pre></div>") and kernel.find(description=label))
+    kernel.click(label)
+    kernel.until(lambda: button not in kernel.widgets)
+
+
 def test_the_reply_streams_as_markdown_and_static_html_stays(kernel, mock):
     rest = threading.Event()
     mock.queue(Say("**Hello** there", thought="Greet them.", piece=9, midway=rest))
@@ -152,13 +159,9 @@ def test_only_the_named_variables_are_described(kernel, mock):
 def test_python_runs_after_an_approve_and_can_go_into_a_cell(kernel, mock):
     mock.queue(python("denied = 1"), python("partly = 1\n1 / 0"), python(ON_MAIN), "Six.")
     cell = kernel.send("%%augury --kernel df\nSum it")
-    for code, button in (("denied = 1", "Deny"), ("1 / 0", "Approve"), ("df.n.sum()", "Approve")):
-        kernel.until(
-            lambda: kernel.shows(f"{code}</pre></div>") and len(kernel.find(description=button)) == 1
-        )  # noqa: B023
-        [pressed] = kernel.find(description=button)
-        kernel.click(button)
-        kernel.until(lambda: pressed not in kernel.widgets)  # noqa: B023
+    decide(kernel, "denied = 1", "Deny")
+    decide(kernel, "1 / 0", "Approve")
+    decide(kernel, "df.n.sum()", "Approve")
     assert kernel.finished(cell).ok and "%augury cells" in cell.html
     denied, failed, worked = told(mock)
     assert "denied" in denied and worked == "hi\n6"
