@@ -16,7 +16,7 @@ from augury_core.home import private_folder
 from augury_core.models.embedded.cache import Weights
 from augury_core.models.embedded.convert import FILES, WEIGHTS, convert
 
-_CONVERTED_SHARE = 0.31
+_CONVERTED_SHARE = 0.3
 """The size of a converted model, over that of its safetensors."""
 
 
@@ -100,7 +100,7 @@ class Download:
         what = f"downloading {_amount(download)} from" if download else "converting the files cached from"
         self._tell(
             f"First use of {self._name}: {what} Hugging Face. "
-            f"{_amount(kept)} will be kept in {self._target.parent}. Interrupt to cancel.",
+            f"About {_amount(kept)} will be kept in {self._target.parent}. Interrupt to cancel.",
             None,
         )
 
@@ -108,13 +108,13 @@ class Download:
         """Download one file. The folder's size is the progress, as every version of the client has that."""
         repo, revision = self._weights.repo, self._weights.revision
         with ThreadPoolExecutor(1) as pool:
-            job = pool.submit(hub.hf_hub_download, repo, file, revision=revision, local_dir=self._scratch)
+            job = pool.submit(hub.hf_hub_download, repo, file, revision=revision, cache_dir=self._scratch)
             while wait([job], timeout=0.25).not_done:
                 with suppress(OSError):
                     done = min(size, sum(path.stat().st_size for path in self._scratch.rglob("*")))
                     text = f"Downloading {self._name}: {_amount(done)} of {_amount(size)}"
                     self._tell(text, share * done / (size or 1))
-            return Path(job.result())
+            return Path(job.result()).resolve()
 
     def _explain(self, error: BaseException) -> str:
         causes = [error]
