@@ -12,7 +12,7 @@ from augury_core.results.validator import names_in_scope
 
 def keep_dataclass_fields_required() -> None:
     """A class from a cell travels by value, and a copy of ``MISSING`` would be a default for each field."""
-    copyreg.pickle(type(dataclasses.MISSING), lambda _: (pkgutil.resolve_name, ("dataclasses:MISSING",)))  # type: ignore[arg-type, return-value]
+    copyreg.pickle(type(dataclasses.MISSING), lambda _: (pkgutil.resolve_name, ("dataclasses:MISSING",)))
 
 
 def names_used_by(subjects: Iterable[Any]) -> dict[str, Any]:
