@@ -138,7 +138,7 @@ def test_what_is_no_type_is_refused(text):
         read_type(text)
 
 
-@pytest.mark.filterwarnings("ignore::SyntaxWarning")
+@pytest.mark.filterwarnings("ignore:invalid decimal literal")
 @settings(derandomize=True, deadline=None, max_examples=200)
 @given(
     st.lists(st.sampled_from([*"[],|()'-1\0", "int", "list", "dict", "Literal", "Optional", "None", "..."]))

@@ -1,10 +1,13 @@
 """A team without a terminal: output, exit codes and restarts."""
 
+import _thread
 import json
 import os
 import signal
 import subprocess
+import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -14,6 +17,7 @@ from augury_cli.terminal.follow import follow
 from augury_core import Session, Team
 from augury_core.events import Notice
 from augury_core.store.sessions import stored_sessions
+from tests.support.mock_discord import CHANNEL, MockDiscord
 from tests.support.mock_model import KEY, Say, error
 from tests.support.terminal import COMMAND
 
@@ -217,3 +221,43 @@ def test_a_download_is_told_in_tenths_beside_the_transcript(folder, capsys):
     out, err = capsys.readouterr()
     assert err.splitlines() == [f"{percent}% Downloading \\x1b[2J" for percent in range(0, 101, 10)]
     assert "Downloading" not in out
+
+
+BOT = f"bots: [{{agent_id: analyst, token_env: BOT_TOKEN, channel_id: {CHANNEL}, inbound: true}}]"
+
+
+def test_an_inbound_bot_keeps_the_command_listening_between_turns(run, folder, mock):
+    (folder / "team.yaml").write_text(ONE + BOT)
+    os.environ["BOT_TOKEN"] = "bot-token-1"
+    mock.queue("Swept", "Dusted")
+
+    def person(discord):
+        try:
+            discord.wait_for_gateway()
+            for chore, answer in (("Sweep", "Swept"), ("Dust", "Dusted")):
+                discord.say(chore)
+                discord.wait_for_message(answer)
+        finally:
+            _thread.interrupt_main(signal.SIGTERM)  # It does nothing unless the command handles it.
+
+    with MockDiscord() as discord, ThreadPoolExecutor() as pool:
+        discord.add_bot("bot-token-1")
+        steering = pool.submit(person, discord)
+        ran = run("--no-auto-start")
+        steering.result()
+    assert ran.code == 143
+    assert ran.out.index("Swept") < ran.out.index("Dusted")
+    assert "is listening" in ran.err
+
+
+def test_a_bot_without_its_token_is_skipped_and_one_without_its_extra_is_an_error(run, folder, monkeypatch):
+    (folder / "team.yaml").write_text(ONE + BOT)
+    monkeypatch.delenv("BOT_TOKEN", raising=False)
+    ran = run("--quiet")
+    assert (ran.code, ran.out, ran.err.count("BOT_TOKEN is not set")) == (0, "Tidied\n", 1)
+
+    os.environ["BOT_TOKEN"] = "bot-token-1"
+    monkeypatch.setitem(sys.modules, "discord", None)
+    ran = run("--new-session")
+    assert (ran.code, ran.err.count("\n")) == (1, 1)
+    assert "augury-nb[discord]" in ran.err

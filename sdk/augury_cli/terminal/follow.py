@@ -86,6 +86,8 @@ def _converse(view: View, start: Callable[[], object], stack: ExitStack) -> None
     stack.enter_context(line.printing_above())
     stack.callback(view.session.attend())
     start()
+    if view.session.listening:
+        note("A Discord bot is listening for messages too.")
     line.converse()
 
 

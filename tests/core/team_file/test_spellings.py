@@ -28,17 +28,7 @@ def load(text, *, check_schema=True):
 
 def test_the_published_schema_is_current():
     jsonschema.Draft202012Validator.check_schema(SCHEMA)
-
-    def outline(schema):
-        sections = {"": schema, **schema["$defs"]}
-        return {
-            (section, name): (key.get("description"), key.get("default"), key.get("type"))
-            for section, body in sections.items()
-            for name, key in body.get("properties", {}).items()
-        }
-
-    # Releases of pydantic differ in how they nest a schema, and not in what it says of each key.
-    assert outline(SCHEMA) == outline(json.loads(json.dumps(team_schema()))), (
+    assert json.loads(json.dumps(team_schema())) == SCHEMA, (
         "Run: python -m augury_core.team.file.schema > docs/team.schema.json"
     )
 

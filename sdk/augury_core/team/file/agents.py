@@ -6,7 +6,17 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from augury_core.backend import ModelSettings
-from augury_core.team.file.section import AnyCase, Name, Score, Seconds, Section, Text, Variable, as_text
+from augury_core.team.file.section import (
+    AnyCase,
+    Name,
+    Score,
+    Seconds,
+    Section,
+    Text,
+    Variable,
+    WrittenAs,
+    as_text,
+)
 from augury_core.tools.settings import ToolSettings
 
 
@@ -58,11 +68,9 @@ class BackendConfig(Section):
     """Added to the body of every call, such as temperature."""
     client_id: Name | None = None
     """For nous_oauth, in place of NOUS_CLIENT_ID."""
-    command: Annotated[Name, BeforeValidator(_command_line, json_schema_input_type=str | list[str])] = ""
+    command: Annotated[Name, BeforeValidator(_command_line), WrittenAs(str | list[str])] = ""
     """For acp: the agent's command line."""
-    script: tuple[
-        Annotated[ScriptEntry, BeforeValidator(_entry, json_schema_input_type=ScriptEntry | str)], ...
-    ] = ()
+    script: tuple[Annotated[ScriptEntry, BeforeValidator(_entry), WrittenAs(ScriptEntry | str)], ...] = ()
     """For fake: the replies, in order."""
 
     @model_validator(mode="after")

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, model_validator
 
-from augury_core.team.file.section import AnyCase, Count, Name, Problem, Section, Variable, is_off
+from augury_core.team.file.section import AnyCase, Count, Name, Problem, Section, Variable, WrittenAs, is_off
 
 Detail = Literal["full", "summary", "quiet"]
 
@@ -39,7 +39,7 @@ def _chat(value: object) -> object:
     return {"chat": value} if isinstance(value, str) else value or None
 
 
-OwnDisplay = Annotated[Display | None, BeforeValidator(_chat, json_schema_input_type=Display | Detail)]
+OwnDisplay = Annotated[Display | None, BeforeValidator(_chat), WrittenAs(Display | Detail)]
 
 
 class _Webhook(Section):

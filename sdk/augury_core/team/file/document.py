@@ -67,7 +67,7 @@ def _measure(text: str) -> None:
     heights = [0]
     total = 0
     for event in yaml.parse(text, _Loader):
-        line, height = event.start_mark and event.start_mark.line + 1, 0
+        line, height = event.start_mark.line + 1 if event.start_mark else None, 0
         if isinstance(event, yaml.CollectionStartEvent):
             opened.append((event.anchor, total))
             heights.append(0)

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field, field_validator
 
 from augury_core.events import Phase
-from augury_core.team.file.section import AnyCase, Count, Name, Positive, Section, Whole, is_off
+from augury_core.team.file.section import AnyCase, Count, Name, Positive, Section, Whole, WrittenAs, is_off
 
 GATES = {
     Phase.P2_SPLIT: "plan",
@@ -53,7 +53,7 @@ def _required(value: object) -> object:
     return entry.required if "required" in entry.model_fields_set else entry.enabled
 
 
-_Asks = Annotated[bool, BeforeValidator(_required, json_schema_input_type=bool | _Required)]
+_Asks = Annotated[bool, BeforeValidator(_required), WrittenAs(bool | _Required)]
 
 
 class _AskedPhases(Section):
@@ -88,9 +88,9 @@ class ProtocolConfig(Section):
     participants: tuple[Name, ...] = ()
     """The pool of agents. By default, all of them."""
     roster: Roster = Field(default_factory=Roster)
-    gates: Annotated[dict[Phase, str], BeforeValidator(_gates, json_schema_input_type=_Gates)] = GATES
+    gates: Annotated[dict[Phase, str], BeforeValidator(_gates), WrittenAs(_Gates)] = GATES
     human_approval: Annotated[
-        dict[Phase, bool], BeforeValidator(_human_approval, json_schema_input_type=_HumanApproval)
+        dict[Phase, bool], BeforeValidator(_human_approval), WrittenAs(_HumanApproval)
     ] = dict.fromkeys(GATES, False)
     max_rejections: Positive = 3
     """For each gate. Then you are asked to open it or to stop."""

@@ -2,9 +2,19 @@
 
 import re
 import unicodedata
+from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    GetJsonSchemaHandler,
+    TypeAdapter,
+    model_validator,
+)
 
 from augury_core.errors import printable
 
@@ -37,6 +47,19 @@ class Section(BaseModel):
             for key, value in data.items()
             if not (value is None and key in cls.model_fields) and not re.fullmatch(cls.ignored, key)
         }
+
+
+@dataclass(frozen=True)
+class WrittenAs:
+    """What a file may hold at a key, for the JSON Schema, where a validator turns that into something else.
+
+    It stands in for ``json_schema_input_type``, which loses the models in it under pydantic 2.11.
+    """
+
+    kind: Any
+
+    def __get_pydantic_json_schema__(self, schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        return handler(TypeAdapter(self.kind).core_schema)
 
 
 def is_off(value: object) -> bool:
