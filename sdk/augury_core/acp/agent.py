@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 from augury_core.acp.connection import Connection, Json
 from augury_core.acp.model_names import read_menu
@@ -16,7 +17,18 @@ from augury_core.errors import AugmentCLIError
 
 PROTOCOL_VERSION = 1
 _CANCEL_SECONDS = 5.0
+_HEAD_START_SECONDS = 0.3
 _MAX_LEAKED_SESSIONS = 8
+
+
+@dataclass(frozen=True)
+class _Spare:
+    """A session that is opened ahead of need."""
+
+    opening: Future[str]
+    wanted: threading.Event
+    files: object
+    """The state of the project's files that it has read."""
 
 
 class RunningAgent:
@@ -29,8 +41,7 @@ class RunningAgent:
         self.model_warning = ""
         self._closes_sessions = False
         self._lock = threading.RLock()
-        self._spare: Future[str] | None = None
-        self._spare_files: object = None
+        self._spare: _Spare | None = None
         self._cancelling: list[Future[None]] = []
         self._working = self._leaked = 0
         self._retired = False
@@ -45,14 +56,16 @@ class RunningAgent:
         """The id of a session that has seen nothing. ``keep_spare`` opens the next one ahead of need."""
         files = self.program.project_files()
         with self._lock:
-            opening, self._spare = self._spare, None
-            if opening and files != self._spare_files:
-                self.close_unused(opening)
-                opening = None
-            if opening is None or (opening.done() and opening.exception()):
-                opening = in_thread(self._new_session)
+            spare, self._spare = self._spare, None
+            if spare:
+                spare.wanted.set()
+                if spare.files != files or (spare.opening.done() and spare.opening.exception()):
+                    self.close_unused(spare.opening)
+                    spare = None
+            opening = spare.opening if spare else in_thread(self._new_session)
             if keep_spare:
-                self._spare, self._spare_files = in_thread(self._new_session), files
+                # Opening a session keeps the agent busy, so a prompt that is ready to go gets a head start.
+                self._spare = self._open_spare(files, _HEAD_START_SECONDS if spare else 0)
             return opening
 
     def close_session(self, session_id: str) -> None:
@@ -66,7 +79,12 @@ class RunningAgent:
 
     def close_unused(self, opening: Future[str]) -> None:
         """Close a session that nobody wants any more, once it is open."""
-        opening.add_done_callback(lambda _: opening.exception() or self.close_session(opening.result()))
+
+        def close(opened: Future[str]) -> None:
+            if not opened.exception():
+                self.close_session(opened.result())
+
+        opening.add_done_callback(close)
 
     def cancel(self, session_id: str, response: Future[Json]) -> None:
         """Cancel the turn that ``response`` would end. An agent that works on regardless is retired."""
@@ -109,6 +127,14 @@ class RunningAgent:
 
     def end(self) -> None:
         self.connection.process.end(f"{self.program.name} was stopped.")
+
+    def _open_spare(self, files: object, delay: float) -> _Spare:
+        def open_later() -> str:
+            wanted.wait(delay)
+            return self._new_session()
+
+        wanted = threading.Event()
+        return _Spare(in_thread(open_later), wanted, files)
 
     def _shake_hands(self) -> None:
         from importlib.metadata import PackageNotFoundError, version
