@@ -4,6 +4,7 @@ import sys
 from contextlib import AbstractContextManager
 from typing import Any
 
+from augury_core.auggie.progress import MapProgress
 from augury_core.frontend import Frontend
 from augury_core.tools.requests import Request
 from augury_nb.kernel import shell
@@ -32,7 +33,7 @@ class Notebook(Frontend):
             _view(subject).show()
 
     def attend(self, subject: object) -> None:
-        if not any(view.shows(subject) for view in tuple(LiveView.opened)):
+        if not any(view.on_screen and view.shows(subject) for view in tuple(LiveView.opened)):
             view = _view(subject)
             view.show()
             self._unasked = view if view.execution else None
@@ -44,7 +45,7 @@ class Notebook(Frontend):
 def _view(subject: Any) -> LiveView:
     if isinstance(subject, Request):
         return RequestView(subject)
-    if not hasattr(subject, "snapshot"):
+    if isinstance(subject, MapProgress):
         return MapView(subject)
     # At first use, so that a notebook with one agent does not pay for importing teams.
     from augury_nb.widgets.session_view import SessionView

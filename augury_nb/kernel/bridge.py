@@ -27,6 +27,7 @@ class Bridge:
     def __init__(self, run: Callable[[Callable[[], object]], None]) -> None:
         self.comms: set[str] = set()
         """The ids of the comms whose messages skip the queue."""
+        self.on_reload: Callable[[], object] = lambda: None
         self._run = run
         self._kernel: Any = None
         self._cell: Message | None = None
@@ -104,6 +105,7 @@ class Bridge:
         content = session.unpack(peeked["content"])
         if content.get("target_name") == _CONTROL_TARGET:
             self.comms.add(content["comm_id"])
+            self._run(self.on_reload)
         if content["comm_id"] not in self.comms:
             return False
         self._run(partial(self._handle, idents, session.deserialize(parts, copy=False)))

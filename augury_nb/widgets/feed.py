@@ -1,5 +1,10 @@
-"""The scrolling list of a session's entries. A new entry costs the same however many came before it."""
+"""The scrolling list of a session's entries. A new entry costs the same however many came before it.
 
+The browser keeps a reader's place only while the elements in view stay. A box draws all its children anew
+when any but the last is taken out, so entries are only ever added at the end, and an old page is emptied.
+"""
+
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
@@ -8,43 +13,65 @@ from augury_nb.widgets.parts import Parts, set_visible
 from augury_nb.widgets.timeline import Entry, Timeline
 
 PAGE = 50
-MOUNTED_PAGES = 3
-"""Full pages on the screen, above the one that is filling."""
+MOUNTED_PAGES = 4
+_MAX_EMPTIED_PAGES = 100
+
+
+class _Page:
+    """Up to ``PAGE`` entries. Those that came in one frame share a widget."""
+
+    def __init__(self, box: Any, parts: Parts, start: int) -> None:
+        self.start = self.end = start
+        self._box, self._parts = box, parts
+        self._chunks: list[tuple[Any, list[Entry]]] = []
+
+    def add(self, entries: list[Entry]) -> None:
+        self._chunks.append((self._parts.html(value=_html(entries)), entries))
+        self._box.children = (*self._box.children, self._chunks[-1][0])
+        self.end += len(entries)
+
+    def refresh(self) -> None:
+        for widget, entries in self._chunks:
+            widget.value = _html(entries)
+
+    def empty(self) -> None:
+        self._box.children = ()
+        self._parts.close()
 
 
 class Feed:
-    """Full pages share one widget. An entry of the last page has its own, so that it alone is sent."""
-
     def __init__(self, parts: Parts, timeline: Timeline, changed: Callable[[], object]) -> None:
-        self._parts, self._timeline, self._changed = parts, timeline, changed
+        self._timeline, self._changed = timeline, changed
         self._filter: tuple[str | None, str] = (None, "")
         self._matches: list[Entry] = []
-        self._looked_at = 0
-        self._first_page: int | None = None
-        """Set once the person has asked for earlier entries, which then stay."""
-        self._slots: list[Any] = []
-        self._earlier = parts.button("Show earlier", self._show_earlier, "aug-earlier")
-        self._pages, self._last_page = parts.html(), parts.box("aug-column")
+        self._looked_at = self._revision = self._asked_for = 0
+        self._pages: deque[_Page] = deque()
+        self._boxes = Parts(parts.on_error)
+        self._button = parts.button("Show earlier", self._show_earlier, "aug-earlier")
+        self._earlier, self._list = parts.html(), parts.box("aug-column")
         self._foot = parts.html("aug-arriving")
-        entries = parts.box("aug-entries aug-column", self._earlier, self._pages, self._last_page, self._foot)
+        entries = parts.box("aug-entries aug-column", self._button, self._earlier, self._list, self._foot)
         self.widget = parts.box("aug-feed aug-grow", entries)
+        parts.on_close.append(self._clear)
 
     def draw(self, thread: str | None, search: str) -> None:
         """Show one thread, or with ``None`` everything, narrowed to what holds the text ``search``."""
         self._select(thread, search.strip().casefold())
-        start, frozen = self._start_page() * PAGE, self._full_pages() * PAGE
-        set_visible(self._earlier, start > 0)
-        self._pages.value = "".join(entry.html for entry in self._matches[start:frozen])
-        last = self._matches[frozen:]
-        self._slots += [self._parts.html() for _ in range(len(last) - len(self._slots))]
-        for slot, entry in zip(self._slots, last, strict=False):
-            slot.value = entry.html
-        self._last_page.children = tuple(self._slots[: len(last)])
+        if self._revision != self._timeline.revision:
+            self._revision = self._timeline.revision
+            for page in self._pages:
+                page.refresh()
+        self._mount_new_entries()
+        first = self._pages[0].start if self._pages else 0
+        self._earlier.value = _html(self._matches[max(0, first - self._asked_for) : first])
+        set_visible(self._button, first > self._asked_for)
         self._foot.value = self._foot_html(thread, search.strip())
 
     def _select(self, thread: str | None, search: str) -> None:
         if (thread, search) != self._filter:
-            self._filter, self._matches, self._looked_at, self._first_page = (thread, search), [], 0, None
+            self._filter, self._matches = (thread, search), []
+            self._looked_at = self._asked_for = 0
+            self._clear()
         self._matches += [
             entry
             for entry in self._timeline.entries[self._looked_at :]
@@ -52,6 +79,26 @@ class Feed:
             and (not search or any(search in words.casefold() for words in entry.words))
         ]
         self._looked_at = len(self._timeline.entries)
+
+    def _mount_new_entries(self) -> None:
+        total = len(self._matches)
+        first = max(0, (total - 1) // PAGE - MOUNTED_PAGES + 1) * PAGE
+        if len(self._list.children) > _MAX_EMPTIED_PAGES:
+            self._clear()
+        while self._pages and self._pages[0].start < first:
+            self._pages.popleft().empty()
+        while (done := self._pages[-1].end if self._pages else first) < total:
+            if done % PAGE == 0:
+                box = self._boxes.box("aug-column")
+                self._list.children = (*self._list.children, box)
+                self._pages.append(_Page(box, Parts(self._boxes.on_error), done))
+            self._pages[-1].add(self._matches[done : self._pages[-1].start + PAGE])
+
+    def _clear(self) -> None:
+        self._list.children = ()
+        while self._pages:
+            self._pages.pop().empty()
+        self._boxes.close()
 
     def _foot_html(self, thread: str | None, search: str) -> str:
         if search:
@@ -63,12 +110,10 @@ class Feed:
             note = "" if self._matches else "No messages yet"
         return note and f'<div class="aug-note">{markup.muted(note)}</div>'
 
-    def _full_pages(self) -> int:
-        return len(self._matches) // PAGE
-
-    def _start_page(self) -> int:
-        return max(0, self._full_pages() - MOUNTED_PAGES) if self._first_page is None else self._first_page
-
     def _show_earlier(self) -> None:
-        self._first_page = max(0, self._start_page() - MOUNTED_PAGES)
+        self._asked_for += MOUNTED_PAGES * PAGE
         self._changed()
+
+
+def _html(entries: list[Entry]) -> str:
+    return "".join(entry.html for entry in entries)

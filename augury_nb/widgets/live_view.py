@@ -39,6 +39,8 @@ class LiveView:
         self.on_close: list[Callable[[], object]] = []
         self.cell, self.execution = shell.cell_id(), shell.execution_id()
         self.closed = False
+        self.on_screen = True
+        """False once its output was cleared, or was lost in a reload of the page."""
         self._id = f"aug-{uuid.uuid4().hex[:12]}"
         self._displayed = False
         self._root: Any = None
@@ -111,6 +113,8 @@ class LiveView:
         self._complaint = self.parts.html()
         children = (self.parts.html("aug-hidden", styles), *self.build(), self._complaint)
         root = self.parts.box(f"{theme.ROOT_CLASSES} aug-live aug-column", *children)
+        root._view_count = 0  # From here on, the page counts its views of this widget.
+        root.observe(lambda change: setattr(self, "on_screen", change.new > 0), "_view_count")
         self.draw()
         widget = {_WIDGET: root.get_view_spec()}
         if self.stays_live:
@@ -158,6 +162,7 @@ class LiveView:
 def _watch_cells() -> None:
     # A front end may stop listening when a cell ends, so what is still to be drawn goes out before that.
     shell.around_cells(before=_close_replaced, after=VIEW_THREAD.drain)
+    BRIDGE.on_reload = _count_views_anew
 
 
 def _close_replaced() -> None:
@@ -166,3 +171,9 @@ def _close_replaced() -> None:
         # A magic such as %%capture runs a cell inside the cell.
         if view.cell in replaced and view.execution != shell.execution_id():
             view.close()
+
+
+def _count_views_anew() -> None:
+    for view in tuple(LiveView.opened):
+        if view._root is not None:
+            view._root._view_count = 0

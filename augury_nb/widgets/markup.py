@@ -10,6 +10,8 @@ from augury_core.events import Notice, ToolFinished, ToolStarted, Usage
 from augury_core.markdown import render
 
 MAX_CHARS = 20_000
+DOT = '<span class="aug-dot"> · </span>'
+"""Parts two things on a line where the style sheet, which would space them, is dropped."""
 _TOOL_STATUS = {
     "completed": "",
     "pending_approval": "asked for approval",
@@ -48,13 +50,19 @@ def code(value: str, language: str = "text") -> str:
     """All of ``value``, since a person may be about to approve it."""
     if language != "diff":
         return f'<pre class="aug-code">{text(value)}</pre>'
-    kinds = {"+": "aug-added", "-": "aug-removed", "@": "aug-muted"}
-    rows = (f'<span class="{kinds.get(row[:1], "")}">{row}\n</span>' for row in text(value).splitlines())
+    kinds, rows = {"+": "aug-added", "-": "aug-removed", "@": "aug-muted"}, []
+    for number, row in enumerate(text(value).removesuffix("\n").split("\n")):
+        heading = number < 2 and row.startswith(("--- ", "+++ "))
+        rows.append(f'<span class="{kinds.get("@" if heading else row[:1], "")}">{row}\n</span>')
     return f'<pre class="aug-code aug-diff">{"".join(rows)}</pre>'
 
 
 def muted(value: object) -> str:
     return f'<span class="aug-muted">{text(value)}</span>'
+
+
+def name(agent: str, colour_class: str = "") -> str:
+    return f'<b class="aug-name {colour_class}">{text(agent)}</b>'
 
 
 def badge(label: object, tone: str = "") -> str:
@@ -72,7 +80,7 @@ def tool_call(started: ToolStarted, finished: ToolFinished | None) -> str:
     tone = "bad" if status in ("failed", "refused", "denied") else ""
     gist = line(" ".join(line(_spelled(value)) for value in started.arguments.values()))
     summary = f"<code>{text(line(started.name))}</code> {badge(status, tone) if status else ''} {muted(gist)}"
-    arguments = "\n".join(f"{name}: {_spelled(value)}" for name, value in started.arguments.items())
+    arguments = "\n".join(f"{key}: {_spelled(value)}" for key, value in started.arguments.items())
     blocks = (arguments, finished.result if finished else "")
     return folded(summary, "".join(code(clipped(block, 4000)) for block in blocks if block))
 

@@ -70,6 +70,7 @@ class Parts:
             extras = [getattr(widget, name, None) for name in ("layout", "style")]
             for part in (widget, *(extra for extra in extras if extra and extra not in shared)):
                 part.close()
+        self._layout, self._styles = None, {}
 
     def _make(self, kind: Any, classes: str, **traits: Any) -> Any:
         # A layout and a style are widgets too. Sharing them saves two messages in three.

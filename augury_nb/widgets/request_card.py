@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from augury_core.errors import AugmentError
+from augury_core.errors import printable
 from augury_core.events import RequestOpened, RequestSettled
 from augury_core.tools.requests import Request
 from augury_nb.widgets import markup
@@ -12,15 +12,20 @@ from augury_nb.widgets.live_view import LiveView
 from augury_nb.widgets.parts import Parts, set_visible
 from augury_nb.widgets.view_thread import VIEW_THREAD
 
-_MAX_CARDS = 10
+_MAX_CARDS = 5
+_MAX_OPTIONS = 20
+_LINES_IN_VIEW = 12
 _TONES = {"approved": "good", "answered": "good", "denied": "bad"}
 
 
-def _title(opened: RequestOpened) -> str:
+def _title(opened: RequestOpened, colour: str) -> str:
     verb = "asks" if opened.kind == "question" else "asks for approval"
-    who = f"{markup.muted(f'{opened.agent} {verb}')} " if opened.agent else ""
+    who = f"{markup.name(opened.agent, colour)} {markup.muted(verb)} " if opened.agent else ""
     danger = f" {markup.badge('dangerous', 'bad')}" if opened.concern and opened.concern.dangerous else ""
-    return f"{who}<b>{markup.text(opened.title)}</b>{danger}"
+    lines = len(opened.detail.splitlines())
+    # Scroll bars may be hidden, and what is below the edge will happen too.
+    more = f" {markup.badge(f'{lines:,} lines', 'warn')}" if lines > _LINES_IN_VIEW else ""
+    return f"{who}<b>{markup.text(markup.clipped(opened.title))}</b>{danger}{more}"
 
 
 def _detail(opened: RequestOpened) -> str:
@@ -31,12 +36,12 @@ def _detail(opened: RequestOpened) -> str:
     return markup.draft(opened.detail)
 
 
-def request_html(opened: RequestOpened) -> str:
+def request_html(opened: RequestOpened, colour: str = "") -> str:
     """What is asked, and exactly what will happen on a yes."""
-    return f'<div class="aug-request"><div>{_title(opened)}</div>{_detail(opened)}</div>'
+    return f'<div class="aug-request"><div>{_title(opened, colour)}</div>{_detail(opened)}</div>'
 
 
-def settled_html(opened: RequestOpened, settled: RequestSettled) -> str:
+def settled_html(opened: RequestOpened, settled: RequestSettled, colour: str = "") -> str:
     """One line with the outcome, which opens to what was asked."""
     outcome = "rejected" if (opened.kind, settled.outcome) == ("gate", "denied") else settled.outcome
     words = [settled.text, "" if settled.by in ("human", "augury") else f"(by {settled.by})"]
@@ -45,18 +50,21 @@ def settled_html(opened: RequestOpened, settled: RequestSettled) -> str:
         + markup.muted(markup.line(" ".join(words)))
     )
     answer = markup.markdown(settled.text) if settled.text else ""
-    return f'<div class="aug-settled">{markup.folded(summary, request_html(opened) + answer)}</div>'
+    return f'<div class="aug-settled">{markup.folded(summary, request_html(opened, colour) + answer)}</div>'
 
 
 class RequestCard:
-    def __init__(self, request: Request, on_error: Callable[[AugmentError], object], enabled: bool) -> None:
+    def __init__(self, request: Request, parts: Parts, colour: str, enabled: bool) -> None:
         self._request = request
-        self.parts = parts = Parts(on_error)
+        self.parts = parts
         if not enabled:
             rows = [parts.html(value=markup.muted("This view is read-only."))]
         elif request.kind == "question":
             self._text = parts.field("Your answer", self._answer, "aug-grow")
-            options = [parts.button(option, partial(request.answer, option)) for option in request.options]
+            options = [
+                parts.button(printable(markup.clipped(option, 500)), partial(request.answer, option))
+                for option in request.options[:_MAX_OPTIONS]
+            ]
             rows = [parts.box("aug-actions aug-options", *options)] if options else []
             rows.append(
                 parts.box("aug-actions", self._text, parts.button("Answer", self._answer, "aug-primary"))
@@ -66,7 +74,9 @@ class RequestCard:
             self._text = parts.field(f"Reason, if you {no.lower()}", classes="aug-grow")
             approve = parts.button("Approve", request.approve, "aug-primary")
             rows = [parts.box("aug-actions", approve, parts.button(no, self._deny), self._text)]
-        self.widget = parts.box("aug-card aug-column", parts.html(value=request_html(request.opened)), *rows)
+        self.widget = parts.box(
+            "aug-card aug-column", parts.html(value=request_html(request.opened, colour)), *rows
+        )
 
     def _deny(self) -> None:
         self._request.deny(self._text.value.strip())
@@ -79,10 +89,10 @@ class RequestCard:
 class RequestCards:
     """A card for each open request, oldest first. Put ``widget`` into the view, and ``draw`` with it."""
 
-    def __init__(self, view: LiveView) -> None:
-        self._view = view
+    def __init__(self, view: LiveView, colour: Callable[[str], str] = lambda agent: "") -> None:
+        self._view, self._colour = view, colour
         self._cards: dict[Request, RequestCard] = {}
-        self._more = view.parts.html()
+        self._more = view.parts.html("aug-card")
         self.widget = view.parts.box("aug-cards aug-column aug-hidden")
         view.parts.on_close.append(lambda: self._close_all_but(()))
 
@@ -90,8 +100,9 @@ class RequestCards:
         shown, more = pending[:_MAX_CARDS], len(pending) - _MAX_CARDS
         for request in shown:
             if request not in self._cards:
-                self._cards[request] = RequestCard(request, self._view.complain, enabled)
-        self._more.value = markup.muted(f"{more:,} more after these") if more > 0 else ""
+                parts = Parts(self._view.complain)
+                self._cards[request] = RequestCard(request, parts, self._colour(request.agent), enabled)
+        self._more.value = markup.muted(f"{more:,} more will show as you answer these.") if more > 0 else ""
         cards = [self._cards[request].widget for request in shown]
         self.widget.children = (*cards, self._more) if more > 0 else tuple(cards)
         set_visible(self.widget, bool(shown))

@@ -9,6 +9,7 @@ from augury_nb.widgets.timeline import reason_label
 from augury_nb.widgets.value import value_html
 
 _TONES = {Reason.COMPLETED: "good", Reason.ERROR: "bad", Reason.IDLE: "", Reason.STOPPED: ""}
+_WHY = {Reason.IDLE: "The agents have nothing left to do. A message wakes them."}
 
 
 def status(snapshot: Snapshot) -> tuple[str, str]:
@@ -28,9 +29,10 @@ def spent(snapshot: Snapshot) -> str:
 
 def title_html(snapshot: Snapshot) -> str:
     labels = filter(None, (snapshot.label, "read-only" if snapshot.read_only else ""))
-    facts = (*map(markup.badge, labels), markup.badge(*status(snapshot)), markup.muted(spent(snapshot)))
+    badges = (*map(markup.badge, labels), markup.badge(*status(snapshot)))
+    facts = markup.DOT.join((*badges, markup.muted(spent(snapshot))))
     task = markup.text(markup.line(snapshot.task, 200) or "Session")
-    return f'<div class="aug-title"><b>{task}</b> <span class="aug-facts">{" ".join(facts)}</span></div>'
+    return f'<div class="aug-title"><b>{task}</b>{markup.DOT}<span class="aug-facts">{facts}</span></div>'
 
 
 def phases_html(snapshot: Snapshot) -> str:
@@ -47,7 +49,7 @@ def phases_html(snapshot: Snapshot) -> str:
         if index == present:
             verb = "ready" if phase is Phase.P1_EXPLORE else "agreed"
             steps.append(markup.badge(f"{snapshot.votes}/{snapshot.voters} {verb}", "info"))
-    return f'<div class="aug-phases">{" ".join(steps)}</div>'
+    return f'<div class="aug-phases">{markup.DOT.join(steps)}</div>'
 
 
 def overview_html(lines: Sequence[str]) -> str:
@@ -64,6 +66,7 @@ def result_html(result: Result[object], *, last_words: bool) -> str:
     else:
         body = markup.draft(result.text) if result.text and (completed or last_words) else ""
     heading = "Result" if completed else reason_label(result.reason).capitalize()
-    detail = "" if completed else markup.muted(markup.clipped(result.detail, 2000))
+    why = result.detail or _WHY.get(result.reason, "")
+    detail = "" if completed else markup.muted(markup.clipped(why, 2000))
     tone = _TONES.get(result.reason, "warn") or "plain"
     return f'<div class="aug-result aug-{tone}"><div><b>{heading}</b> {detail}</div>{body}</div>'

@@ -64,7 +64,7 @@ class SessionView(LiveView):
         self._overview, self._progress, self._result = parts.html(), parts.html(), parts.html()
         self._sidebar = Sidebar(parts, self.changed, self._mention)
         self._feed = Feed(parts, self._timeline, self.changed)
-        self._cards = RequestCards(self)
+        self._cards = RequestCards(self, self._timeline.colour)
         send = partial(self._do, self._send)
         self._draft = parts.field("Message everyone, or @agent …", send, "aug-grow")
         self._composer = parts.box("aug-composer aug-actions", self._draft, parts.button("Send", send))
@@ -84,7 +84,7 @@ class SessionView(LiveView):
     def draw(self) -> None:
         snapshot = self._catch_up()
         writable = not snapshot.read_only
-        self._sidebar.draw(snapshot)
+        self._sidebar.draw(snapshot, self._timeline.heard)
         self._feed.draw(self._sidebar.thread, self._search.value)
         self._cards.draw(snapshot.pending, enabled=writable)
         self._title.value = summary.title_html(snapshot)
@@ -101,7 +101,10 @@ class SessionView(LiveView):
     def html(self) -> str:
         snapshot = self._catch_up()
         phases = summary.phases_html(snapshot) if snapshot.phases else ""
-        cards = "".join(request_html(request.opened) for request in snapshot.pending[:10])
+        cards = "".join(request_html(request.opened) for request in snapshot.pending[:5])
+        if snapshot.running:
+            note = f"Saved while session {self._session.id} was running. Display it again to see where it is."
+            cards += f'<div class="aug-overview">{markup.text(note)}</div>'
         return (
             f'<div class="aug-session"><div class="aug-top">{summary.title_html(snapshot)}{phases}</div>'
             f"{self._result_html(snapshot, last_words=True)}{cards}{self._transcript_html()}</div>"
@@ -152,6 +155,8 @@ class SessionView(LiveView):
         if text := self._draft.value.strip():
             self._session.send(text)
             self._draft.value = ""
+            if self._sidebar.thread != "human":  # The person should see where the message went.
+                self._sidebar.thread = None
 
     def _mention(self, agent: str) -> None:
         draft = self._draft.value

@@ -1,5 +1,6 @@
 """A session's threads, with what is unread in each, and its agents, with what each is doing."""
 
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
 
@@ -35,8 +36,8 @@ class Sidebar:
             self._agent_list,
         )
 
-    def draw(self, snapshot: Snapshot) -> None:
-        self._draw_threads(snapshot.threads)
+    def draw(self, snapshot: Snapshot, heard: Counter[str]) -> None:
+        self._draw_threads({name: heard[name] for name in snapshot.threads})
         for index, agent in enumerate(snapshot.agents):
             if agent.id not in self._agents:
                 classes = f"aug-agent {theme.colour_class(index)}"
@@ -61,8 +62,9 @@ class Sidebar:
         self._thread_list.children = tuple(row.widget for row in self._threads.values())
 
     def _draw_agent(self, row: _Row, agent: AgentStatus, snapshot: Snapshot) -> None:
-        for state in _STATES:
-            set_class(row.widget, f"aug-{state}", state == agent.state)
+        with row.widget.hold_sync():
+            for state in _STATES:
+                set_class(row.widget, f"aug-{state}", state == agent.state)
         voted = agent.voted and agent.state == "parked" and snapshot.running
         row.note.value = markup.muted("✓ voted" if voted else agent.state)
         facts = (agent.role, agent.model, markup.count(agent.steps, "step"), markup.tokens(agent.usage))

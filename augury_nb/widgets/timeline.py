@@ -1,6 +1,7 @@
 """A session's events as the entries that a person reads, and the replies that are still arriving."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
@@ -49,7 +50,12 @@ class Timeline:
     entries: list[Entry] = field(default_factory=list)
     progress: ev.Notice | None = None
     """A download under way."""
+    heard: Counter[str] = field(default_factory=Counter)
+    """How much the agents have said in each thread."""
+    revision: int = 0
+    """Goes up when an entry changes."""
     seq: int = 0
+    _free_form: bool = True
     _arriving: dict[int, _Arriving] = field(default_factory=dict)
     _calls: dict[tuple[int, str], tuple[ev.ToolStarted, Entry | None]] = field(default_factory=dict)
     _requests: dict[str, ev.RequestOpened] = field(default_factory=dict)
@@ -79,9 +85,12 @@ class Timeline:
         return self.entries[-1]
 
     def _apply_to_team(self, event: ev.Event) -> None:
+        if isinstance(event, ev.PhaseChanged):
+            self._free_form = event.phase is None
         match event:
             case ev.MessageSent():
                 self._add(partial(self._message, event), event.author, event.content, thread=event.thread)
+                self.heard[event.thread] += event.author != "human"
             case ev.TurnStarted(task=task) if task and not self.entries:
                 self._add(lambda: self._said("human", _meta(event, "task"), markup.markdown(task)), task)
             case ev.PhaseChanged(phase=phase) if phase is not ev.Phase.COMPLETED:
@@ -108,7 +117,12 @@ class Timeline:
                     reply.text = (reply.text + event.text)[-_LIVE_CHARS:]
             case ev.Replied():
                 self._arriving.pop(event.step, None)
-                if event.text.strip() or event.thought.strip():
+                if (
+                    self._free_form and event.text.strip() and not event.tool_calls
+                ):  # Its answer to the person.
+                    self._add(partial(self._reply, event), event.agent, event.text, thread="human")
+                    self.heard["human"] += 1
+                elif event.text.strip() or event.thought.strip():
                     self._add(partial(self._reply, event), event.agent, event.text)
             case ev.ToolStarted():
                 entry = None if event.name in _SEEN_BY_EFFECT else self._add_call(event, None)
@@ -117,12 +131,18 @@ class Timeline:
                 started, entry = call
                 if entry is not None:
                     entry.replace(partial(self._call, started, event), event.result)
+                    self.revision += 1
                 elif event.status != "completed":
                     self._add_call(started, event)
             case ev.RequestOpened():
                 self._requests[event.id] = event
             case ev.RequestSettled() if opened := self._requests.pop(event.id, None):
-                self._add(partial(settled_html, opened, event), opened.title, opened.detail, event.text)
+                self._add(
+                    partial(settled_html, opened, event, self.colour(opened.agent)),
+                    opened.title,
+                    opened.detail,
+                    event.text,
+                )
             case ev.AgentFailed():
                 self._add(partial(markup.problem, f"{event.agent} failed: {event.error}"), event.error)
             case ev.Compacted():
@@ -136,12 +156,10 @@ class Timeline:
         return self._add(partial(self._call, started, finished), started.agent, started.name, *arguments)
 
     def _name(self, name: str) -> str:
-        return (
-            f'<b class="aug-name {self.colour(name)}">{markup.text("you" if name == "human" else name)}</b>'
-        )
+        return markup.name("you" if name == "human" else name, self.colour(name))
 
     def _said(self, author: str, meta_html: str, body_html: str) -> str:
-        head = f'<div class="aug-byline">{self._name(author)} {meta_html}</div>'
+        head = f'<div class="aug-byline">{self._name(author)}{markup.DOT}{meta_html}</div>'
         return f'<div class="aug-message {self.colour(author)}">{head}{body_html}</div>'
 
     def _message(self, message: ev.MessageSent) -> str:
@@ -149,7 +167,7 @@ class Timeline:
         places = ("" if message.thread == "human" else message.thread, to and f"→ {markup.line(to)}")
         meta = _meta(message, *places)
         if message.signal:
-            meta += " " + markup.badge(message.signal, _SIGNAL_TONES.get(message.signal, ""))
+            meta += markup.DOT + markup.badge(message.signal, _SIGNAL_TONES.get(message.signal, ""))
         signal = signals.parse(message.content) if message.signal else None
         body = signal.body if signal else message.content
         return self._said(message.author, meta, markup.draft(body) if body else "")
@@ -174,11 +192,11 @@ def reason_label(reason: ev.Reason) -> str:
 
 def _meta(event: ev.Event, *places: str) -> str:
     clock = time.strftime("%H:%M:%S", time.localtime(event.time))
-    return " ".join(markup.muted(word) for word in (*places, clock) if word)
+    return markup.DOT.join(markup.muted(word) for word in (*places, clock) if word)
 
 
 def _divider(label: str) -> str:
-    return f'<div class="aug-divider"><small>{markup.text(label.capitalize())}</small></div>'
+    return f'<div class="aug-divider"><small><i>{markup.text(label.capitalize())}</i></small></div>'
 
 
 def _folded_text(summary_html: str, text: str) -> str:

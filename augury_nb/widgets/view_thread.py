@@ -14,6 +14,8 @@ from augury_nb.kernel.bridge import Bridge
 Job = Callable[[], object]
 
 FRAME_SECONDS = 1 / 20
+_MAX_FRAME_SECONDS = 1
+_MAX_SHARE_OF_A_CORE = 0.1
 _DRAIN_SECONDS = 10
 
 
@@ -43,9 +45,8 @@ class ViewThread:
         if self._thread in (None, threading.current_thread()):
             return
         done = threading.Event()
-        with self._wake:
-            self._start_frame()
-            self.call(done.set)
+        self.call(self._run_frame)
+        self.call(done.set)
         done.wait(_DRAIN_SECONDS)
 
     def _rouse(self) -> None:
@@ -54,27 +55,37 @@ class ViewThread:
             self._thread.start()
         self._wake.notify()
 
-    def _start_frame(self) -> None:
-        self._jobs.extend(self._frame)
-        self._frame.clear()
-        self._next_frame = time.monotonic() + FRAME_SECONDS
+    def _run_frame(self) -> None:
+        with self._wake:
+            jobs, self._frame = self._frame, {}
+        if not jobs:
+            return
+        began, cpu = time.monotonic(), time.thread_time()
+        for job in jobs:
+            _attempt(job)
+        # Heavy frames come less often: they would slow the agents, and Jupyter drops a flood of messages.
+        gap = min((time.thread_time() - cpu) / _MAX_SHARE_OF_A_CORE, _MAX_FRAME_SECONDS)
+        self._next_frame = began + max(gap, FRAME_SECONDS)
 
     def _take(self) -> Job:
         with self._wake:
             while not self._jobs:
                 wait = self._next_frame - time.monotonic() if self._frame else None
                 if wait is not None and wait <= 0:
-                    self._start_frame()
-                else:
-                    self._wake.wait(wait)
+                    return self._run_frame
+                self._wake.wait(wait)
             return self._jobs.popleft()
 
     def _work(self) -> None:
         while True:
-            try:
-                self._take()()
-            except Exception:
-                logging.getLogger("augury").exception("A view could not be updated.")
+            _attempt(self._take())
+
+
+def _attempt(job: Job) -> None:
+    try:
+        job()
+    except Exception:
+        logging.getLogger("augury").exception("A view could not be updated.")
 
 
 VIEW_THREAD = ViewThread()

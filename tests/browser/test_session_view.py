@@ -171,8 +171,38 @@ def test_threads_search_folds_and_earlier_pages(lab):
     expect(view.locator(".aug-note")).to_have_text("No matches for “nowhere”")
 
 
-@pytest.mark.parametrize("trusted", [True, False])
-def test_a_saved_notebook_shows_the_result_with_no_kernel(lab, trusted):
+def test_new_messages_leave_a_reader_in_place(lab):
+    script = [{"tool_calls": [say("human", f"note {number}.")["tool_calls"][0] for number in range(190)]}]
+    more = "for number in range(20):\n    session.send(f'more {number}.')\n    await asyncio.sleep(0.05)"
+    notebook = lab.open(
+        ["import asyncio\n" + SETUP + start(team(scripts={"analyst": script})) + "session", more]
+    )
+    notebook.run(0)
+    view = live(notebook)
+    expect(view.locator(".aug-result")).to_contain_text("Idle")
+    note, feed = view.get_by_text("note 100."), view.locator(".aug-feed")
+    note.scroll_into_view_if_needed()
+    place = note.bounding_box()["y"] - feed.bounding_box()["y"]
+
+    notebook.run(1)
+
+    expect(view.get_by_text("more 19.")).to_be_attached()
+    assert note.bounding_box()["y"] - feed.bounding_box()["y"] == pytest.approx(place, abs=2)
+
+
+def test_a_wait_shows_the_session_again_once_its_view_was_cleared(lab):
+    notebook = lab.open([SETUP + start(gated()) + "session", "print(session.wait().reason)"])
+    notebook.run(0)
+    expect(notebook.button("Approve")).to_be_visible()
+
+    lab.command("notebook:clear-all-cell-outputs")
+    notebook.run(1)
+
+    live(notebook, 1).get_by_role("button", name="Approve").click()
+    expect(notebook.output(1)).to_contain_text("completed")
+
+
+def test_a_saved_notebook_shows_the_result_with_no_kernel(lab):
     notebook = lab.open([SETUP + start(gated(), "return_type=Report") + "session"])
     notebook.run_all()
     notebook.button("Approve").click()
@@ -180,9 +210,11 @@ def test_a_saved_notebook_shows_the_result_with_no_kernel(lab, trusted):
     expect(saved.locator(".aug-result")).to_contain_text(ANSWER["cause"])
     expect(saved).to_be_hidden()
 
-    notebook.reopen_without_kernel(trusted=trusted)
+    for trusted in (True, False):
+        notebook.reopen_without_kernel(trusted=trusted)
 
-    expect(saved.locator(".aug-result").get_by_text(ANSWER["cause"])).to_be_visible()
-    expect(notebook.output(0)).not_to_contain_text("widget", use_inner_text=True)
-    saved.get_by_text("Transcript").click()
-    expect(saved.get_by_text("a fair split")).to_be_visible()
+        expect(saved.locator(".aug-result").get_by_text(ANSWER["cause"])).to_be_visible()
+        expect(saved.locator("xpath=../style")).to_have_count(1 if trusted else 0)
+        expect(notebook.output(0)).not_to_contain_text("widget", use_inner_text=True)
+        saved.get_by_text("Transcript").click()
+        expect(saved.get_by_text("a fair split")).to_be_visible()

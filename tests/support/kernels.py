@@ -23,7 +23,7 @@ from jupyter_client.manager import KernelManager
 
 from tests.support.needs import need
 
-PATIENCE = 60
+PATIENCE = float(os.environ.get("AUGURY_TEST_PATIENCE") or 60)
 WIDGET = "application/vnd.jupyter.widget-view+json"
 
 

@@ -1,0 +1,142 @@
+"""The session view on a real kernel, seen through the messages that a browser would get."""
+
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.kernels import WIDGET, Kernel
+from tests.support.mock_model import MockModel, Say
+from tests.support.notebook_teams import ANSWER, SETUP, call, gated, say, start, team
+
+TALKER = team(scripts={"analyst": [say("human", "Hello")]})
+
+
+@pytest.fixture(scope="module")
+def kernel(tmp_path_factory):
+    with Kernel(env={"AUGURY_HOME": str(tmp_path_factory.mktemp("home"))}) as kernel:
+        kernel.run(SETUP + "from augury_core.events import Notice")
+        yield kernel
+
+
+@pytest.fixture(autouse=True)
+def no_views_left(kernel):
+    yield
+    kernel.run("pass", "first")
+    kernel.run("pass", "second")
+    kernel.until(lambda: not kernel.widgets)
+
+
+def views(cell):
+    return sum(WIDGET in output for output in cell.outputs)
+
+
+def visible(kernel, label):
+    return any(
+        "aug-hidden" not in kernel.widgets[id]["_dom_classes"] for id in kernel.find(description=label)
+    )
+
+
+def test_running_a_cell_again_closes_its_widgets(kernel):
+    cell = start(gated()) + "session"
+    kernel.run(cell, "first")
+    kernel.until(lambda: kernel.find(description="Approve"))
+    earlier = set(kernel.widgets)
+
+    kernel.run(cell, "first")
+
+    assert kernel.widgets
+    assert not earlier & set(kernel.widgets)
+
+
+def test_waiting_shows_a_view_only_where_there_is_none(kernel):
+    assert views(kernel.run(start(TALKER) + "session.wait()\nsession", "first")) == 1
+    assert views(kernel.run("session.send('Again'); session.wait();", "second")) == 0
+
+
+def test_a_long_session_mounts_few_messages_and_a_new_one_sends_little(kernel):
+    kernel.run(start(TALKER) + "for n in range(2020): session.send(f'note {n}.')\nsession.wait()", "first")
+    kernel.until(lambda: kernel.shows("note 2019."))
+    before = {id: state.get("value") for id, state in kernel.widgets.items()}
+
+    kernel.run("session.send('One more')")
+
+    kernel.until(lambda: kernel.shows("One more"))
+    values = {id: state.get("value") or "" for id, state in kernel.widgets.items()}
+    assert 140 <= sum(value.count('class="aug-message') for value in values.values()) <= 200
+    assert sum(len(value) for id, value in values.items() if value != before.get(id)) < 2000
+
+
+def test_a_burst_of_events_is_drawn_in_few_updates(kernel):
+    kernel.run(start(TALKER) + "session.wait()", "first")
+    before = kernel.updates
+
+    burst = "for n in range(1, 1001): session.log.append(Notice(text=f'{n} of 1001', progress=n / 1001))"
+    cell = kernel.run(burst)
+
+    kernel.until(lambda: kernel.shows("1000 of 1001"))
+    assert kernel.updates - before < 100
+    assert kernel.shows('<progress value="0.999">')
+    assert not cell.stderr
+
+    kernel.run("session.log.append(Notice(text='Done', progress=1))")
+    kernel.until(lambda: not kernel.shows("<progress"))
+
+
+def test_a_refused_message_shows_as_a_tool_call(kernel):
+    script = [call("send_message", thread="nowhere", content="Hello")]
+    kernel.run(start(team(scripts={"analyst": script})) + "session.wait()", "first")
+
+    assert kernel.shows("There is no thread &#x27;nowhere&#x27;")
+
+
+def test_a_watched_session_follows_and_has_no_controls(kernel):
+    config = gated() | {"session": {"checkpoint": {"enabled": True}}}
+    kernel.run(start(config) + "Session.watch(session.id)", "first")
+
+    kernel.until(lambda: kernel.shows("This view is read-only"))
+    assert not kernel.find(description="Approve")
+    assert not visible(kernel, "Stop")
+
+    kernel.run("session.pending[0].approve()")
+    kernel.until(lambda: kernel.shows("<b>Result</b>"))
+
+
+def test_an_agent_without_a_view_gets_a_card_for_its_request(kernel):
+    with MockModel(Say(calls=[("run_python", {"code": "1 + 1"})]), "Fine.") as mock:
+        setup = "from augury_nb import Auggie, kernel_tools\nx = 1\n"
+        ask = f"Auggie(**{mock.options()!r}).run('Add', return_type=str, functions=kernel_tools('x'))"
+        cell = kernel.send(setup + ask, "first")
+
+        kernel.click("Deny")
+
+        assert kernel.finished(cell).ok
+    assert "denied" in cell.html
+    assert views(cell) == 0
+
+
+def test_without_a_human_nothing_waits_and_the_cell_holds_the_result():
+    with Kernel(human=False) as kernel:
+        kernel.run(SETUP)
+
+        stuck = kernel.run(start(gated()) + "print(session.wait().reason)")
+        approved = kernel.run(
+            start(gated(), "on_request=lambda request: request.approve()") + "await session;"
+        )
+
+        assert stuck.stdout == "needs_human\n"
+        assert ANSWER["cause"] in approved.html.partition("<b>Result</b>")[2].partition("Transcript")[0]
+        assert [output["text/plain"] for output in approved.outputs] == ["<Session view>"]
+        assert not kernel.widgets
+
+
+def test_plain_ipython_prints_text(tmp_path):
+    loud = team(scripts={"analyst": [say("human", "Found \x1b[2Jit")]})
+    code = SETUP + start(loud) + "session.wait()\ndisplay(session)"
+    command = [sys.executable, "-m", "IPython", f"--ipython-dir={tmp_path}", "--colors=nocolor", "-c", code]
+
+    printed = subprocess.run(command, capture_output=True, text=True, check=True, cwd=tmp_path).stdout
+
+    assert "scripted · idle · 1 step" in printed
+    assert r"Found \x1b[2Jit" in printed
+    assert "<" not in printed
