@@ -23,6 +23,9 @@ class Notebook(Frontend):
     def has_human(self) -> bool:
         return shell.has_human()
 
+    def execution(self) -> object:
+        return shell.execution_id()
+
     def waiting(self, *, blocking: bool) -> AbstractContextManager[None]:
         return BRIDGE.listening()
 
@@ -36,7 +39,7 @@ class Notebook(Frontend):
         if not any(view.on_screen and view.shows(subject) for view in tuple(LiveView.opened)):
             view = _view(subject)
             view.show()
-            self._unasked = view if view.execution else None
+            self._unasked = view if shell.kernel() else None
         supported, why = clicks_supported()
         if self.has_human() and not supported:
             print(why, file=sys.stderr)

@@ -4,6 +4,7 @@ A widget's message normally queues behind the running cell and every cell after 
 each message on the kernel's shell stream, takes those for Augury's own widgets, and passes on the rest.
 """
 
+import asyncio
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -58,6 +59,8 @@ class Bridge:
             yield
             return
         import zmq
+
+        timer: asyncio.TimerHandle
 
         def turn() -> None:
             nonlocal timer

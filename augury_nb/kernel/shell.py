@@ -40,14 +40,14 @@ def cell_id() -> str | None:
     return cell_request().get("metadata", {}).get("cellId") or None
 
 
-def execution_id() -> str | None:
-    """An id for this one run of the cell."""
-    return cell_request().get("msg_id")
+def execution_id() -> str:
+    """An id for this one run of the cell, in a kernel or a terminal."""
+    return cell_request().get("msg_id") or str(getattr(get_ipython(), "execution_count", 0))
 
 
 def replaced_cells() -> set[str]:
     """The ids of the cells whose output has just gone: the running one, and those that were deleted."""
-    return {cell_id(), *cell_request().get("metadata", {}).get("deletedCells", ())} - {None}
+    return set(filter(None, [cell_id(), *cell_request().get("metadata", {}).get("deletedCells", ())]))
 
 
 def around_cells(before: Callable[[], object], after: Callable[[], object]) -> None:
