@@ -20,7 +20,8 @@ _WORDS = {"true": True, "false": False, "null": None, "True": True, "False": Fal
 _PYTHON_CHARS = 2**20  # Python's parser needs some hundred bytes of memory for each character.
 _IN_PROSE = re.compile(
     r"""
-      (?P<array>\[(?=\s*(?:[-\d"'\[\]{(]|(?:[Tt]rue|[Ff]alse|null|None)\b))|\((?=[-\d"'\[{][^()]*,))
+      \[\ \]|(?<=\w)\[-?\d+\]  # a check box, an index
+    | (?P<array>\[(?=\s*(?:[-\d"'\[\]{(]|(?:[Tt]rue|[Ff]alse|null|None)\b))|\((?=[-\d"'\[{][^()]*,))
     | (?P<object>\{(?=\s*(?:["'}]|-?\w+\s*:)))
     | (?P<aside>\[[^\[\]{}]*\]|\{[^\[\]{}]*\})
     | (?P<unclear>[\[{])
@@ -57,7 +58,7 @@ def parse(text: str, *, exact: bool = False) -> Any:
     except json.JSONDecodeError as error:
         try:
             data = _python(text.strip())
-        except (ValueError, SyntaxError, RecursionError, MemoryError):
+        except (ValueError, SyntaxError, RecursionError, MemoryError, SystemError):
             _refuse_depth_of(text)
             raise ValueError(f"{error.msg} at line {error.lineno}, column {error.colno}") from None
     _refuse_depth_of(text)

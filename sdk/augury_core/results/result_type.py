@@ -184,6 +184,8 @@ class _Asked(ResultType):
             if found.kind in ("object", "array", "unclear"):
                 if found.kind in self._kinds or (found.kind == "object" and _WRAPPER.search(spelled)):
                     structures[spelled] = found
+                elif found.kind == "object":
+                    scalars[spelled] = found  # It may be the answer, so a number beside it is a guess.
             elif found.kind in self._kinds and not self._is_text:
                 scalars[spelled] = found
         candidates = structures or scalars

@@ -171,6 +171,8 @@ def test_a_reply_is_read(annotation, reply, expected):
         (list[int], "[1, true]"),
         (list[int], "[[1, 2], [3"),
         (list[int], "[1] or [2]"),
+        (list[int], "- [ ] look at rows[0]"),
+        (int, 'It is {"value": 3}, after 4 tries.'),
         (list[int], '{"a": [1], "b": '),
         (list[int], "[__import__('os').getpid()]"),
         (dict[str, int], '{"a": true}'),
