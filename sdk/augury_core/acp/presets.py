@@ -11,9 +11,11 @@ from augury_core import secrets
 from augury_core.acp import programs
 from augury_core.acp.launcher import START_SECONDS
 from augury_core.acp.model_names import ListedModel
-from augury_core.acp.standalone import Approval, OnRequest, StandaloneClient
+from augury_core.acp.standalone import StandaloneClient
 from augury_core.backend import ModelSettings
 from augury_core.errors import AugmentCLIError, AugmentJSONError, ModelTimeoutError
+from augury_core.tools.policy import Approval
+from augury_core.tools.requests import OnRequest
 
 _Path = str | os.PathLike[str]
 _MODEL_LINE = re.compile(r"^[ \t]*- (.+) \[([^][\n]+)\][ \t]*(?:\n[ \t]+(?!- )(\S.*))?", re.M)

@@ -3,8 +3,7 @@
 import inspect
 import time
 import warnings
-from collections.abc import Callable, Mapping
-from typing import Any, Literal
+from typing import Any
 
 from typing_extensions import Self
 
@@ -16,14 +15,10 @@ from augury_core.acp.session import AgentSession
 from augury_core.acp.threads import Line
 from augury_core.acp.turn import Turn
 from augury_core.backend import Prompt
-from augury_core.errors import ValidationError
 from augury_core.events import Concern, RequestOpened
 from augury_core.store.log import EventLog
-from augury_core.tools.policy import Policy
-from augury_core.tools.requests import Request, Requests
-
-Approval = Literal["off", "require"] | Mapping[str, Any] | None
-OnRequest = Callable[[Request], object] | None
+from augury_core.tools.policy import Approval, policy_for
+from augury_core.tools.requests import OnRequest, Requests
 
 
 class StandaloneClient(ACPClient):
@@ -32,7 +27,7 @@ class StandaloneClient(ACPClient):
     def __init__(self, listener: object, approval: Approval, on_request: OnRequest) -> None:
         self.listener = listener
         self.on_request = on_request
-        self._policy = _policy(approval)
+        self._policy = policy_for(approval)
         self._launcher = Launcher()
         self._line = Line()
         self._session: AgentSession | None = None
@@ -187,20 +182,3 @@ class _Audience:
         if settled.outcome == "approved":
             return None
         return f"The request was {settled.outcome}. {settled.text}".strip()
-
-
-def _policy(approval: Approval) -> Policy:
-    if approval is None:
-        return Policy()
-    if approval == "off":
-        return Policy(bypass=True)
-    if approval == "require":
-        return Policy("require", "require", "require")
-    from augury_core.tools.settings import ApprovalSettings
-
-    try:
-        return ApprovalSettings.model_validate(approval).policy()
-    except ValueError as error:
-        raise ValidationError(
-            f'approval= takes "off", "require" or a mapping such as {{"shell": "require"}}: {error}'
-        ) from None

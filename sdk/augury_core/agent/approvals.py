@@ -20,6 +20,8 @@ class Approvals:
     has_human: Callable[[], bool]
     wait: bool = True
     """False in a team, where the agent works on and the result comes as mail."""
+    forbidden: Callable[[Concern], str | None] = lambda concern: None
+    """Why an ACP agent's call may not run at all. Augury's own tools check their settings themselves."""
 
     def open(
         self, concern: Concern, agent: str, run: str, step: int, call: ToolCall | None = None
@@ -44,6 +46,8 @@ class Approvals:
 
     async def refusal(self, concern: Concern, agent: str, run: str, step: int) -> str | None:
         """Wait for the decision. ``None`` is a yes; anything else says why not."""
+        if reason := self.forbidden(concern):
+            return reason
         if not self.policy.asks(concern):
             return None
         if not self.has_human():

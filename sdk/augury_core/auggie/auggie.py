@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 from augury_core import frontend, loop, secrets
 from augury_core.agent.choice import Choice, Model, available_models
 from augury_core.auggie.connection import Connection
-from augury_core.auggie.human import Approval, OnRequest
 from augury_core.auggie.images import image
 from augury_core.auggie.job import Criterion, Job, at_least, new_id, several
 from augury_core.auggie.listeners import Guarded
@@ -21,7 +20,8 @@ from augury_core.errors import AugmentWorkspaceError, ValidationError
 from augury_core.frames import tables
 from augury_core.notices import NoticePrinter
 from augury_core.results.result_type import result_type
-from augury_core.tools.requests import Request
+from augury_core.tools.policy import Approval
+from augury_core.tools.requests import OnRequest, Request
 from augury_core.tools.tool import Tool
 
 if TYPE_CHECKING:

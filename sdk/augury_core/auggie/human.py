@@ -5,18 +5,14 @@ import contextvars
 import inspect
 import threading
 import warnings
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Mapping
 from dataclasses import replace
-from typing import Any, Literal
 
 from augury_core import frontend, secrets
 from augury_core.agent.approvals import Approvals
 from augury_core.errors import ValidationError
-from augury_core.tools.policy import Policy
-from augury_core.tools.requests import Request, Requests
-
-Approval = Literal["off", "require"] | Mapping[str, Any] | None
-OnRequest = Callable[[Request], object]
+from augury_core.tools.policy import Approval, policy_for
+from augury_core.tools.requests import OnRequest, Request, Requests
 
 
 class Human:
@@ -29,7 +25,7 @@ class Human:
         self.approval = approval
         self.on_request = on_request
         self.has_view = False
-        self._policy = _policy(approval)
+        self._policy = policy_for(approval)
         self._ttl_was_given = isinstance(approval, Mapping) and "ttl_seconds" in approval
 
     def approvals(self) -> Approvals:
@@ -60,25 +56,3 @@ def _consult(on_request: OnRequest, request: Request, run_loop: asyncio.Abstract
             warnings.warn(secrets.mask(text), RuntimeWarning, stacklevel=1)
         finally:
             request.deny("The program failed to decide.", by="augury")
-
-
-def _policy(approval: Approval) -> Policy:
-    match approval:
-        case None:
-            return Policy()
-        case "off":
-            return Policy(bypass=True)
-        case "require":
-            return Policy("require", "require", "require")
-        case Mapping():
-            import pydantic
-
-            from augury_core.tools.settings import ApprovalSettings
-
-            try:
-                return ApprovalSettings.model_validate(dict(approval)).policy()
-            except pydantic.ValidationError as error:
-                problems = "; ".join(f"{found['loc'][0]}: {found['msg']}" for found in error.errors())
-                keys = ", ".join(ApprovalSettings.model_fields)
-                raise ValidationError(f"approval= cannot be used. {problems}. Its keys: {keys}.") from None
-    raise ValidationError(f'approval must be "off", "require" or a mapping, not {approval!r:.80}.')

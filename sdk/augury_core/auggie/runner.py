@@ -10,8 +10,9 @@ from typing import Any
 
 from augury_core.agent.conversation import Conversation
 from augury_core.agent.step import Agent
+from augury_core.auggie import tape
 from augury_core.auggie.connection import Connection
-from augury_core.auggie.human import Approval, Human, OnRequest
+from augury_core.auggie.human import Human
 from augury_core.auggie.job import Job
 from augury_core.auggie.listeners import Guarded, Relay
 from augury_core.auggie.run import Run
@@ -20,8 +21,10 @@ from augury_core.errors import RunStoppedError, ValidationError
 from augury_core.events import AgentEvent, Event, RequestOpened, RunEnded, RunStarted
 from augury_core.results.result_type import Parsed
 from augury_core.store.log import EventLog
+from augury_core.store.recordings import RECORDER
 from augury_core.tools.functions import Function, function_tool
-from augury_core.tools.requests import Requests
+from augury_core.tools.policy import Approval
+from augury_core.tools.requests import OnRequest, Requests
 from augury_core.tools.tool import Tool
 
 NAME = "agent"
@@ -31,7 +34,9 @@ NAME = "agent"
 class _Flight:
     job: Job
     task: asyncio.Task[Any]
-    run: Run | None = None
+    apply: Callable[[Event], None] | None = None
+    events: list[Event] | None = None
+    """Kept where the run may go into a recording."""
     relay: Relay | None = None
     stopped: bool = False
 
@@ -74,42 +79,52 @@ class Runner:
     async def run(self, job: Job) -> Parsed:
         """The whole of one run. All its inputs are here: ``job``, the model's choice and the history."""
         async with self._in_flight(job) as flight, self._conversation(job.session) as conversation:
-            chosen, began = self.connection.choice, time.perf_counter()
-            self.log.append(
-                RunStarted(
-                    agent=NAME,
-                    run=job.id,
-                    instruction=job.instruction,
-                    model=chosen.model,
-                    why=chosen.why,
-                    return_type=job.result_type.name,
-                    session=job.session,
-                    row=job.row,
-                )
-            )
-            ending: dict[str, Any] = {}
-            try:
-                flight.run = Run(job, self._agent(flight, conversation))
-                parsed = await flight.run.result()
-                ending = {"value": parsed.data, "explanation": parsed.explanation}
-                return parsed
-            except BaseException as error:
-                ending = {"error": describe(error)}
-                raise
-            finally:
-                self.log.append(
-                    RunEnded(agent=NAME, run=job.id, seconds=time.perf_counter() - began, **ending)
-                )
-                self.log.commit()
+            if self.listener:
+                flight.relay = Relay(self.listener, self.connection.tools.keys() - job.functions.keys())
+            take = tape.look_up(job, self.connection, conversation)
+            flight.events = None if take is None else []
+            if take and take.replay:
+                flight.apply = conversation.apply
+                parsed = tape.play(take.replay, job, self.log)
+            else:
+                parsed = await self._work(flight, conversation)
+            if take and flight.events:
+                RECORDER.keep(take, self.connection.choice.model, flight.events.copy)
+            return parsed
 
-    def _agent(self, flight: _Flight, conversation: Conversation) -> Agent:
-        job, connection = flight.job, self.connection
-        backend = connection.backend()
-        if self.listener:
-            flight.relay = Relay(self.listener, connection.tools.keys() - job.functions.keys())
+    async def _work(self, flight: _Flight, conversation: Conversation) -> Parsed:
+        job, chosen, began = flight.job, self.connection.choice, time.perf_counter()
+        self.log.append(
+            RunStarted(
+                agent=NAME,
+                run=job.id,
+                instruction=job.instruction,
+                model=chosen.model,
+                why=chosen.why,
+                return_type=job.result_type.name,
+                session=job.session,
+                row=job.row,
+            )
+        )
+        ending: dict[str, Any] = {}
+        try:
+            run = Run(job, self._agent(job, conversation))
+            flight.apply = run.apply
+            parsed = await run.result()
+            ending = {"value": parsed.data, "explanation": parsed.explanation}
+            return parsed
+        except BaseException as error:
+            ending = {"error": describe(error)}
+            raise
+        finally:
+            self.log.append(RunEnded(agent=NAME, run=job.id, seconds=time.perf_counter() - began, **ending))
+            self.log.commit()
+
+    def _agent(self, job: Job, conversation: Conversation) -> Agent:
+        connection = self.connection
         return Agent(
             name=NAME,
-            backend=backend,
+            backend=connection.backend(),
             system="\n\n".join(filter(None, [job.system, *connection.rules])),
             tools={**connection.tools, **job.functions},
             approvals=self.human.approvals(),
@@ -179,8 +194,10 @@ class Runner:
 
     def _fold(self, event: Event) -> None:
         flight = self._flights.get(event.run) if isinstance(event, AgentEvent) else None
-        if flight and flight.run:
-            flight.run.apply(event)
+        if flight and flight.apply:
+            flight.apply(event)
+        if flight and flight.events is not None:
+            flight.events.append(event)
 
     def _follow(self, event: Event) -> None:
         if not (isinstance(event, AgentEvent) and (flight := self._flights.get(event.run))):

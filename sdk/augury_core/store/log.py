@@ -4,7 +4,8 @@ import asyncio
 import threading
 import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Protocol, TypeVar
 
 from augury_core import loop, secrets
@@ -101,6 +102,15 @@ class EventLog:
                 self._due_on = running
                 running.call_soon(self._commit_group)
         return event
+
+    def adopt(self, events: Iterable[Event]) -> None:
+        """Append events of another log, whose steps have other numbers there."""
+        steps: dict[int, int] = {}
+        with self.lock:
+            for event in events:
+                step = {"step": steps.get(old, 0)} if (old := getattr(event, "step", 0)) else {}
+                steps[event.seq] = self.append(replace(event, **step)).seq
+            self.commit()
 
     def commit(self) -> None:
         """Commit now. Code that appends outside a running loop must call this.

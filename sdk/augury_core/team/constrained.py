@@ -1,6 +1,7 @@
 """The legal moves as schemas. A small model that is left a free choice sends empty proposals."""
 
 import json
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -10,44 +11,74 @@ from augury_core.events import Phase, ToolCall
 from augury_core.team.moves import legal_moves
 from augury_core.team.state import HUMAN, State
 
-_SPELLINGS = {
-    "READY": ("ready", "Report the facts that matter for the task.", "facts"),
-    "PROPOSE": ("propose", "Propose who does what.", "plan"),
-    "APPROVE": ("approve", "It is right.", "reason"),
-    "REJECT": ("reject", "It has a mistake.", "mistake"),
-    "FINAL": ("final", "Give the team's answer to the task.", "answer"),
+Arguments = dict[str, Any]
+_SENTENCE = {"type": "string", "minLength": 1, "maxLength": 300}
+_QUESTIONS = {
+    Phase.P2_SPLIT: "Can the team do the task with this plan?",
+    Phase.P4_REVIEW: "Do the team's results fit the facts of the task?",
+    Phase.P5_SUBMIT: "Does this answer fit the facts of the task?",
 }
-_DONE = ("done", "Give the result of your share of the task.", "result")
 
 
 def signal_moves(state: State, agent: str, answer_schema: dict[str, Any] | None) -> list[Move]:
     """Empty in a free-form session, where every move is legal."""
-    if not state.gated:
+    if state.phase is None or not state.gated:
         return []
     legal = legal_moves(state, agent)
-    if not legal.owed:  # It was called after its vote. It may answer, or take its vote back.
-        reply = _move(("say", "Reply to the message.", "text"), "", legal.thread or HUMAN, None)
-        return [
-            reply,
-            *(_move(_SPELLINGS[s], s, legal.thread or HUMAN, answer_schema) for s in legal.signals),
-        ]
-    thread = legal.thread or next(name for name in state.threads if name != HUMAN)
-    if state.phase is Phase.P3_EXECUTE:
-        return [_move(_DONE, "APPROVE", thread, None)]
-    return [_move(_SPELLINGS[signal], signal, thread, answer_schema) for signal in legal.signals]
+
+    def move(name: str, description: str, schema: Arguments, spell: Callable[[Arguments], str]) -> Move:
+        def as_call(call: ToolCall) -> ToolCall:
+            thread = legal.thread or next(name for name in state.threads if name != HUMAN)
+            return replace(
+                call, name="send_message", arguments={"thread": thread, "content": spell(call.arguments)}
+            )
+
+        return Move(ToolSpec(name, description, schema), as_call)
+
+    def sentence(name: str, description: str, field: str, signal: str) -> Move:
+        return move(
+            name, description, _object({field: _SENTENCE}), lambda given: f"{signal}{given.get(field)}"
+        )
+
+    moves = [] if legal.owed else [sentence("say", "Reply in one sentence.", "text", "")]
+    if "READY" in legal.signals:
+        moves.append(
+            sentence("ready", "Give the key fact for the task, in one short sentence.", "fact", "READY: ")
+        )
+    elif "PROPOSE" in legal.signals:
+        shares = _object(dict.fromkeys(state.active, _SENTENCE))
+        moves.append(move("propose", "Give each agent a job, in a few words.", shares, _plan))
+    elif "FINAL" in legal.signals and answer_schema:
+        moves.append(move("final", "Give the answer to the task.", answer_schema, _typed_final))
+    elif "FINAL" in legal.signals:
+        text = _object({"answer": {"type": "string", "minLength": 1}})
+        moves.append(
+            move("final", "Give the answer to the task.", text, lambda given: f"FINAL: {given.get('answer')}")
+        )
+    elif state.phase is Phase.P3_EXECUTE and legal.owed:
+        moves.append(
+            sentence("done", "Do your job. Give its result in one short sentence.", "result", "APPROVE: ")
+        )
+    elif "APPROVE" in legal.signals:
+        ballot = _object({"answer": {"enum": ["yes", "no"]}, "why": _SENTENCE})
+        moves.append(move("vote", f"{_QUESTIONS[state.phase]} Say why in a few words.", ballot, _vote))
+    elif "REJECT" in legal.signals:
+        moves.append(sentence("reject", "Take back your vote.", "mistake", "REJECT: "))
+    return moves
 
 
-def _move(
-    spelling: tuple[str, str, str], signal: str, thread: str, answer_schema: dict[str, Any] | None
-) -> Move:
-    name, description, field = spelling
-    typed = answer_schema if signal == "FINAL" else None
-    text = {"type": "string", "minLength": 1, "maxLength": 1000 if signal == "FINAL" else 300}
+def _object(fields: Arguments) -> Arguments:
+    return {"type": "object", "properties": fields, "required": list(fields)}
 
-    def as_call(call: ToolCall) -> ToolCall:
-        body = json.dumps(call.arguments, ensure_ascii=False) if typed else call.arguments.get(field, "")
-        content = f"{signal}: {body}" if signal else body
-        return replace(call, name="send_message", arguments={"thread": thread, "content": content})
 
-    schema = typed or {"type": "object", "properties": {field: text}, "required": [field]}
-    return Move(ToolSpec(name, description, schema), as_call)
+def _plan(shares: Arguments) -> str:
+    lines = [f"ASSIGN {agent}: {' '.join(str(share).split())}" for agent, share in shares.items()]
+    return "\n".join(["PROPOSE:", *lines])
+
+
+def _typed_final(value: Arguments) -> str:
+    return f"FINAL: {json.dumps(value, ensure_ascii=False)}"
+
+
+def _vote(ballot: Arguments) -> str:
+    return f"{'APPROVE' if ballot.get('answer') == 'yes' else 'REJECT'}: {ballot.get('why')}"

@@ -14,11 +14,12 @@ from augury_core.team import posting, protocol, recovery
 from augury_core.team.answers import AnswerType
 from augury_core.team.crew import Crew
 from augury_core.team.file.config import TeamConfig
-from augury_core.team.humans import Humans, OnRequest
+from augury_core.team.humans import Humans
 from augury_core.team.ledger import Ledger
 from augury_core.team.protocol import Events
 from augury_core.team.runner import Runner
 from augury_core.team.tape import Tape
+from augury_core.tools.requests import OnRequest
 from augury_core.tools.tool import Tool
 
 

@@ -3,6 +3,7 @@
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +12,17 @@ from augury_core.agent.approvals import Approvals
 from augury_core.agent.step import Agent, Move
 from augury_core.backend import Backend
 from augury_core.errors import ValidationError
+from augury_core.events import Concern
 from augury_core.team import constrained, prompts, protocol, scripted
 from augury_core.team.answers import AnswerType
 from augury_core.team.file.config import AgentConfig, TeamConfig
 from augury_core.team.humans import Humans
 from augury_core.team.ledger import Ledger
 from augury_core.team.message_tools import message_tools
+from augury_core.tools import command_guard
 from augury_core.tools.functions import function_tool
 from augury_core.tools.policy import Policy
+from augury_core.tools.settings import ToolSettings
 from augury_core.tools.tool import Tool
 from augury_core.tools.workspace import roots, workspace_tools
 
@@ -119,11 +123,30 @@ class Crew:
             backend=scripted.ScriptedBackend(agent, member) if agent.scripted else self._backends[agent.id],
             system=prompts.system_prompt(config, agent, self._answer.sketch),
             tools=tools | workspace | own,
-            approvals=Approvals(policy, self._ledger.requests, self._humans.present, wait=False),
+            approvals=Approvals(
+                policy,
+                self._ledger.requests,
+                self._humans.present,
+                wait=False,
+                forbidden=partial(_forbidden, config.tools_for(agent)),
+            ),
             conversation=member.conversation,
             log=self._ledger.log,
             timeout=agent.timeout,
         )
+
+
+def _forbidden(settings: ToolSettings, concern: Concern) -> str | None:
+    shell = settings.shell
+    if (concern.category == "shell" and not shell.enabled) or (
+        concern.category == "web" and not settings.web.enabled
+    ):
+        return f"tools.{concern.category} is switched off for this agent."
+    return (
+        command_guard.refusal(concern.detail, shell.allowed, shell.blocked)
+        if concern.category == "shell"
+        else None
+    )
 
 
 def _close(backends: Iterable[Backend]) -> None:

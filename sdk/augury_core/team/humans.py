@@ -6,9 +6,7 @@ from weakref import WeakSet
 from augury_core import frontend
 from augury_core.events import Event, RequestOpened
 from augury_core.store.subscription import Courier
-from augury_core.tools.requests import Request, Requests
-
-OnRequest = Callable[[Request], object]
+from augury_core.tools.requests import OnRequest, Request, Requests
 
 
 class Humans:

@@ -24,10 +24,9 @@ from augury_core.team import opening, protocol, recovery, status
 from augury_core.team.answers import AnswerType
 from augury_core.team.control import Control, Options
 from augury_core.team.crew import Functions, function_tools
-from augury_core.team.humans import OnRequest
 from augury_core.team.ledger import Ledger
 from augury_core.team.snapshot import Result, Snapshot
-from augury_core.tools.requests import Request
+from augury_core.tools.requests import OnRequest, Request
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -15,9 +15,9 @@ from augury_core.team.answers import AnswerType
 from augury_core.team.control import Options, first_task
 from augury_core.team.crew import Functions
 from augury_core.team.file import load
-from augury_core.team.humans import OnRequest
 from augury_core.team.session import Session
 from augury_core.team.snapshot import Result
+from augury_core.tools.requests import OnRequest
 
 T = TypeVar("T")
 

@@ -1,11 +1,14 @@
 """Which calls need the human's yes."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
+from augury_core.errors import ValidationError
 from augury_core.events import Concern
 
 Level = Literal["require", "dangerous", "off"]
+Approval = Literal["off", "require"] | Mapping[str, Any] | None
 
 
 @dataclass(frozen=True)
@@ -23,3 +26,26 @@ class Policy:
         levels = {"shell": self.shell, "file_write": self.file_write, "web": self.web}
         level = levels.get(concern.category, "require")
         return level == "require" or (level == "dangerous" and concern.dangerous)
+
+
+def policy_for(approval: Approval) -> Policy:
+    """The policy that ``approval=`` stands for."""
+    match approval:
+        case None:
+            return Policy()
+        case "off":
+            return Policy(bypass=True)
+        case "require":
+            return Policy("require", "require", "require")
+        case Mapping():
+            import pydantic
+
+            from augury_core.tools.settings import ApprovalSettings
+
+            try:
+                return ApprovalSettings.model_validate(dict(approval)).policy()
+            except pydantic.ValidationError as error:
+                problems = "; ".join(f"{found['loc'][0]}: {found['msg']}" for found in error.errors())
+                keys = ", ".join(ApprovalSettings.model_fields)
+                raise ValidationError(f"approval= cannot be used. {problems}. Its keys: {keys}.") from None
+    raise ValidationError(f'approval must be "off", "require" or a mapping, not {approval!r:.80}.')

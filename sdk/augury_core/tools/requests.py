@@ -81,6 +81,9 @@ class Request:
         return f"<Request {self.kind}: {self.title!r}, {self.settled.outcome if self.settled else 'open'}>"
 
 
+OnRequest = Callable[[Request], object]
+
+
 class Requests:
     """The open requests of one log, oldest first."""
 

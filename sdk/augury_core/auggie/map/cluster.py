@@ -10,15 +10,15 @@ from typing import Any
 
 from augury_core import loop, secrets
 from augury_core.auggie.connection import Connection
-from augury_core.auggie.human import Approval
 from augury_core.auggie.job import Job
 from augury_core.auggie.map import shipping
 from augury_core.auggie.runner import Runner, function_tools
 from augury_core.backend import ModelSettings
 from augury_core.errors import AugmentCLIError, AugmentError, AugmentParseError, ValidationError
-from augury_core.events import Event, StepStarted
+from augury_core.events import Event
 from augury_core.results.result_type import Parsed, result_type
 from augury_core.results.validator import brought_names
+from augury_core.tools.policy import Approval
 
 
 @dataclass(frozen=True, repr=False)
@@ -71,7 +71,7 @@ class Cluster:
             )
         finally:
             future.release()
-        self._adopt(events)
+        self._log.adopt(events)
         return [self._loaded(outcome) for outcome in outcomes]
 
     async def close(self) -> None:
@@ -87,15 +87,6 @@ class Cluster:
             return error
         assert isinstance(outcome, Exception)
         return outcome
-
-    def _adopt(self, events: list[Event]) -> None:
-        steps: dict[int, int] = {}
-        for event in events:
-            changes: dict[str, Any] = {"step": steps[event.step]} if hasattr(event, "step") else {}
-            logged = self._log.append(replace(event, **changes))
-            if isinstance(event, StepStarted):
-                steps[event.seq] = logged.seq
-        self._log.commit()
 
 
 @dataclass(frozen=True, repr=False)

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import json
 import os
+import warnings
 from collections import Counter, deque
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
@@ -25,6 +26,7 @@ from augury_core.auggie.verification import wording
 from augury_core.errors import ValidationError
 from augury_core.events import Event, Notice, Prompted, Replied
 from augury_core.results.result_type import Parsed
+from augury_core.store.recordings import RECORDER
 
 _OF_EVERY_ROW = (
     errors.AuthenticationError,
@@ -75,6 +77,11 @@ class RowMapping:
         self._runner, self._job, self._concurrency = runner, job, concurrency
         self._budget = Budget(budget)
         self._columns = Columns(frame, job.result_type, prefix)
+        if client is not None and RECORDER.mode != "off":
+            warnings.warn(
+                "Recordings are kept by this process, so the rows run here and not on client=.", stacklevel=1
+            )
+            client = None
         self._cluster = None if client is None else Cluster(client, runner, job, functions)
         self._checkpoint_path = checkpoint
         self._checkpoint: Checkpoint | None = None

@@ -1,0 +1,194 @@
+from dataclasses import dataclass
+from decimal import Decimal
+from itertools import count
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import augury_core
+from augury_core import Auggie, AugmentParseError, ReplayError, Team, frontend
+from augury_core.store import recordings
+from tests.support.mock_model import KEY, MockModel, Say
+
+
+@pytest.fixture(autouse=True)
+def restart(tmp_path, monkeypatch):
+    """Forgets all that a kernel forgets, and sets the mode."""
+    monkeypatch.chdir(tmp_path)
+
+    def restart(mode):
+        recordings.RECORDER.__init__()
+        augury_core.replay(mode)
+
+    yield restart
+    recordings.RECORDER.__init__()
+
+
+@pytest.fixture
+def mock(monkeypatch):
+    numbers = count(1)
+    with MockModel(reply=lambda body: str(next(numbers))) as mock:
+        for name, value in {**mock.environment(), "AUGURY_MODEL": "openai:mock"}.items():
+            monkeypatch.setenv(name, value)
+        yield mock
+
+
+@pytest.fixture
+def colleague(monkeypatch, restart):
+    def move():
+        for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "ANTHROPIC_API_KEY"):
+            monkeypatch.delenv(name)
+        monkeypatch.setenv("AUGURY_MODEL", "anthropic:other")
+        restart("only")
+
+    return move
+
+
+@pytest.fixture
+def cell(monkeypatch):
+    """Begins the next run of a cell."""
+    return lambda: monkeypatch.setattr(frontend.Frontend, "execution", lambda self, run=object(): run)  # noqa: B008
+
+
+@dataclass
+class Price:
+    amount: Decimal
+
+
+def test_a_run_replays_on_another_machine_without_a_key_or_a_tool(mock, restart, colleague):
+    calls = []
+
+    def look_up() -> str:
+        calls.append(1)
+        return f"0.10, says {KEY}"
+
+    mock.queue(Say(calls=[("look_up", {})]), '{"amount": 0.10000000000000000001}')
+    restart("on")
+    first = Auggie()
+    value = first.run("Price?", Price, functions=[look_up])
+    assert KEY not in Path(recordings.DEFAULT_FILE).read_text()
+    colleague()
+    second = Auggie()
+    assert (
+        second.run("Price?", Price, functions=[look_up]) == value == Price(Decimal("0.10000000000000000001"))
+    )
+    assert (len(mock.requests), calls) == (2, [1])
+    assert next(second.log.read()).replayed
+    assert second.usage().drop(columns="run").equals(first.usage().drop(columns="run"))
+
+
+def test_changed_inputs_ask_again_or_under_only_fail_clearly(mock, restart):
+    restart("on")
+    assert Auggie(model="openai:mock").run("Q", int) == 1
+    restart("only")
+    for changed in (
+        lambda: Auggie().run("Q2", int),
+        lambda: Auggie().run("Q", float),
+        lambda: Auggie(system="Be brief").run("Q", int),
+        lambda: Auggie(model="openai:other").run("Q", int),
+    ):
+        with pytest.raises(ReplayError, match="no recording"):
+            changed()
+    restart("on")
+    assert [Auggie().run("Q", int), Auggie().run("Q2", int)] == [1, 2]
+
+
+def test_a_conversation_goes_on_live_from_its_replayed_part(mock, restart):
+    restart("on")
+    Auggie().run("First", int, session="s")
+    restart("on")
+    agent = Auggie()
+    assert [agent.run(prompt, int, session="s") for prompt in ("First", "Second")] == [1, 2]
+    assert [message["content"] for message in mock.requests[-1].body["messages"][-3:]] == [
+        "First",
+        "1",
+        "Second",
+    ]
+
+
+def test_a_cell_run_again_gets_its_values_again_and_sampling_stays_sampling(mock, restart, cell):
+    restart("on")
+    for _ in range(2):
+        cell()
+        assert [Auggie().run("Roll", int) for _ in range(3)] == [1, 2, 3]
+
+
+def test_refresh_replaces_and_a_failure_is_not_recorded(mock, restart):
+    for mode in ("on", "refresh"):
+        restart(mode)
+        Auggie().run("Q", int)
+    with pytest.raises(AugmentParseError):
+        Auggie().run("Other", list[int], max_retries=0)
+    assert len(Path(recordings.DEFAULT_FILE).read_text().splitlines()) == 1
+    restart("only")
+    assert Auggie().run("Q", int) == 2
+
+
+def test_save_records_what_the_kernel_has_already_run(mock, restart, cell, colleague):
+    def notebook():
+        cell()
+        table = Auggie().map(pd.DataFrame({"x": ["a", "b"]}), "Count {x}", int, concurrency=1)
+        cell()
+        return list(table.result), Team.from_dict({"agents": [{"id": "a"}]}).run("Go").text
+
+    values = notebook()
+    assert recordings.RECORDER.save() == 3
+    colleague()
+    assert notebook() == values == ([1, 2], "3")
+
+
+def test_the_variable_wins_and_replay_is_off_unless_asked_for(mock, restart, monkeypatch):
+    Auggie().run("Q", int)
+    assert not Path(recordings.DEFAULT_FILE).exists()
+    monkeypatch.setenv("AUGURY_REPLAY", "only")
+    restart("off")
+    with pytest.raises(ReplayError):
+        Auggie().run("Q", int)
+
+
+def test_a_team_replays_its_turns_and_forks_and_goes_live_where_they_differ(mock, restart, colleague):
+    def notebook(follow_up):
+        session = Team.from_dict({"agents": [{"id": "a"}]}).start("Go")
+        texts = [session.wait().text]
+        fork = session.fork()
+        for each, text in ((session, "More"), (fork, follow_up)):
+            each.send(text)
+            texts.append(each.wait().text)
+        return texts, session.snapshot().label, fork.snapshot().label
+
+    restart("on")
+    assert notebook("Less") == (["1", "2", "3"], "", "")
+    restart("on")
+    assert notebook("Other") == (["1", "2", "4"], "replayed", "")
+    colleague()
+    assert notebook("Less") == (["1", "2", "3"], "replayed", "replayed")
+    with pytest.raises(ReplayError, match="'New'"):
+        notebook("New")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda data: b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n"),
+        lambda data: b"\n" + data.rstrip(),
+        lambda data: data + data[:150],
+    ],
+)
+def test_a_recording_as_editors_and_crashes_leave_it_still_replays_and_grows(mock, restart, change):
+    restart("on")
+    Auggie().run("Q", int)
+    path = Path(recordings.DEFAULT_FILE)
+    path.write_bytes(change(path.read_bytes()))
+    for mode in ("on", "only"):
+        restart(mode)
+        assert [Auggie().run("Q", int), Auggie().run("Q2", int)] == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"), [("<<<<<<< HEAD", "line 1"), ("[]", "line 1"), ('{"format": 2}', "format 2. Upgrade")]
+)
+def test_a_line_that_is_no_recording_is_named(restart, line, cause):
+    Path(recordings.DEFAULT_FILE).write_text(line + "\n")
+    with pytest.raises(ReplayError, match=cause):
+        restart("on")
