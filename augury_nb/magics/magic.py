@@ -8,6 +8,7 @@ from IPython.core.magic import Magics, line_cell_magic, magics_class, needs_loca
 
 from augury_core.errors import ValidationError
 from augury_nb.kernel.cell import Cells
+from augury_nb.kernel.describe import is_a
 from augury_nb.magics.agents import Agents
 from augury_nb.magics.arguments import HELP, parse
 from augury_nb.magics.command import Call, Command
@@ -16,6 +17,7 @@ from augury_nb.magics.completion import offer_completions
 from augury_nb.magics.help import command_help, overview
 from augury_nb.magics.syntax import protect_prompts
 from augury_nb.magics.template import user_variables
+from augury_nb.widgets.value import show_frame_inert
 
 
 @magics_class
@@ -60,11 +62,14 @@ class AuguryMagics(Magics):
             agents=self.agents,
         )
         try:
-            return command.run(call)
+            result = command.run(call)
         except KeyboardInterrupt as interrupt:
             # IPython shows this in place of the frames, which are all Augury's and asyncio's.
             vars(interrupt)["_render_traceback_"] = lambda: ["\x1b[31mKeyboardInterrupt\x1b[0m"]
             raise
+        if call.displayed and is_a(result, "pandas", "DataFrame"):
+            show_frame_inert(result)
+        return result
 
     augury.__doc__ = overview(COMMANDS)
 

@@ -42,7 +42,7 @@ class _LineAsTyped(TokenTransformBase):
     priority = 0
 
     def __init__(self, line_number: int, magic: TokenTransformBase) -> None:
-        super().__init__((line_number, 0))
+        self.start_line, self.start_col = line_number - 1, 0
         self._magic = magic
 
     @classmethod

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from augury_nb.widgets import markup
+from augury_nb.widgets.clock import every_second
 from augury_nb.widgets.live_view import LiveView
 
 if TYPE_CHECKING:
     from augury_core.auggie.progress import MapProgress
 
 _STATES = {
-    "": ("running", "info"),
     "stopped": ("stopped", "warn"),
     "budget": ("budget used up", "warn"),
     "error": ("failed", "bad"),
@@ -28,7 +28,7 @@ class MapView(LiveView):
 
     def show(self) -> None:
         super().show()
-        self.on_close.append(self._progress.watch(self._moved))
+        self.on_close += self._progress.watch(self._moved), every_second(self.changed)
         self._moved()
 
     def _moved(self) -> None:
@@ -64,8 +64,9 @@ class MapView(LiveView):
         asked = finished - progress.reused
         counts = self._counts() + [f"{progress.reused:,} from the checkpoint"] * bool(progress.reused)
         time = _duration(progress.seconds)
-        if not progress.reason and asked >= 3:
-            time = f"about {_duration(progress.seconds / asked * (progress.total - finished))} left"
+        left = progress.seconds / asked * (progress.total - finished) if asked >= 3 else 0
+        if not progress.reason and left >= 2:
+            time = f"about {_duration(left)} left"
         badge = markup.badge(*_STATES[progress.reason]) if progress.reason in _STATES else ""
         figures = markup.muted(" · ".join(filter(None, [time, markup.tokens(progress.usage)])))
         bar = "".join(

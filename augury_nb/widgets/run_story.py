@@ -1,7 +1,9 @@
 """What there is to show of one run: a fold over its events, and its HTML and text."""
 
+import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -26,7 +28,8 @@ from augury_nb.widgets.request_card import settled_html
 
 State = Literal["running", "done", "failed", "stopped"]
 
-_TAGS = re.compile(r"<augment-agent-type>\w*|</?augment-agent-\w+>|<[\w/-]*$")
+_TAGS = re.compile(r"<augment-agent-type>\w*|</?augment-agent-\w+>|<[\w/-]{0,30}$")
+_TEXT_RESULT = re.compile(r'\{\s*"result"\s*:\s*("(?:[^"\\]|\\[^u]|\\u\w{4})*)')
 
 
 @dataclass
@@ -46,6 +49,7 @@ class RunStory:
     _steps: dict[object, tuple[str, str]] = field(default_factory=dict)
     """Each as HTML and as a line of text, under a key by which a later event can replace it."""
     _calls: dict[object, ToolStarted] = field(default_factory=dict)
+    """Those that have no result yet."""
     _requests: dict[str, RequestOpened] = field(default_factory=dict)
     _text: str = ""
     _thought: str = ""
@@ -69,11 +73,11 @@ class RunStory:
             case ToolStarted():
                 self._calls[event.step, event.call_id] = event
                 self._call(event, None)
-            case ToolFinished() if started := self._calls.get((event.step, event.call_id)):
+            case ToolFinished() if started := self._calls.pop((event.step, event.call_id), None):
                 self._call(started, event)
             case RequestOpened():
                 self._requests[event.id] = event
-            case RequestSettled() if opened := self._requests.get(event.id):
+            case RequestSettled() if opened := self._requests.pop(event.id, None):
                 self._steps[event.id] = settled_html(opened, event), ""
             case ReplyRefused():
                 body = markup.code(markup.clipped(self._text, 4000)) + markup.code(event.problem)
@@ -104,7 +108,7 @@ class RunStory:
         self._steps[started.seq] = markup.tool_call(started, finished), text
 
     def _fold(self, event: Event, title: str, tone: str, gist: str, body_html: str) -> None:
-        summary = f"{markup.badge(title, tone)} {markup.muted(markup.line(gist))}"
+        summary = f"{markup.badge(title, tone)} {markup.muted(markup.line('; '.join(gist.splitlines())))}"
         self._steps[event.seq] = markup.folded(summary, body_html), f"{title}."
 
     def head_html(self, *, waiting: bool = False) -> str:
@@ -113,7 +117,8 @@ class RunStory:
         tone = {"running": "info", "failed": "bad"}.get(state, "warn")
         badge = "" if state == "done" else markup.badge(state, tone)
         how = markup.badge("replayed", "info") if self.replayed else markup.muted(self.why)
-        seconds = f"{self.seconds:.0f} s" if self.state == "running" else f"{self.seconds:.1f} s"
+        digits = 0 if self.state == "running" else 1 if self.seconds >= 0.1 else 2
+        seconds = f"{self.seconds:.{digits}f} s"
         figures = markup.muted(
             " · ".join(filter(None, [self.conversation, seconds, markup.tokens(self.usage)]))
         )
@@ -130,11 +135,16 @@ class RunStory:
         )
         parts = [f'<div class="aug-muted">Filled in {filled}</div>'] if filled else []
         parts += (markup.notice(Notice(text=text, warning=True)) for text in self.warnings)
-        return "".join([*parts, *(html for html, _ in self._steps.values())])
+        # A call that waits for approval is not running, and its card shows it.
+        held = {call.seq for call in self._calls.values()} if self._requests else set()
+        return "".join([*parts, *(html for key, (html, _) in self._steps.items() if key not in held)])
 
     def reply_html(self) -> str:
         """The reply as far as it has come."""
         text = _TAGS.sub("", markup.clipped(self._text)).strip()
+        if wrapped := _TEXT_RESULT.match(text):
+            with suppress(ValueError):
+                return markup.markdown(json.loads(wrapped[1] + '"', strict=False))
         if text.startswith(("{", '["', "[{")):
             return markup.code(text)
         if text:

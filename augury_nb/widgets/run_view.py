@@ -1,6 +1,5 @@
 """The view of one ``Auggie.run()``."""
 
-import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -14,6 +13,7 @@ from augury_core.events import Event, RunStarted
 from augury_core.tools.requests import Request
 from augury_nb.kernel import shell
 from augury_nb.widgets import markup
+from augury_nb.widgets.clock import every_second
 from augury_nb.widgets.live_view import LiveView
 from augury_nb.widgets.parts import set_visible
 from augury_nb.widgets.request_card import RequestCards
@@ -65,14 +65,8 @@ class FollowedRun:
                 self._events.append(event)
                 changed()
 
-        def tick() -> None:
-            while not over.wait(1):
-                changed()
-
-        over = threading.Event()
         state: State = "stopped"
-        unfollow = self._agent.log.follow(follow)
-        threading.Thread(target=tick, name="augury-clock", daemon=True).start()
+        unfollow, stop_clock = self._agent.log.follow(follow), every_second(changed)
         try:
             # In a terminal, nothing is drawn before the end, so the agent tells of a download itself.
             with self._agent.viewed() if shell.kernel() else nullcontext():
@@ -82,7 +76,7 @@ class FollowedRun:
             state = "stopped" if isinstance(error, RunStoppedError) else "failed"
             raise
         finally:
-            over.set()
+            stop_clock()
             unfollow()
             self._story.state, self._story.seconds = state, time.monotonic() - self._began
 

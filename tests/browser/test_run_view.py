@@ -107,10 +107,11 @@ def test_hostile_text_stays_inert_live_and_saved(lab, mock):
         Say(f"{text} and so on", piece=len(text), midway=rest),
         json.dumps([{name: text}]),
         text,
+        json.dumps({"result": r"$\href{javascript:window.ran=1}{x}$"}),
     )
     # The first of these shows that MathJax is at work on this page, and when it has finished.
     cells = "%%html\n$x^2$", "%%augury -t list[dict] --kernel df\nGo", "%%augury\nGo"
-    notebook = opened(lab, mock, *cells)
+    notebook = opened(lab, mock, *cells, "one = df[:1]", "%%augury map one -t str\n{n}")
     notebook.run_all()
     typeset, live = notebook.output(1).locator("mjx-container"), notebook.output(2).locator(".aug-run")
 
@@ -121,6 +122,7 @@ def test_hostile_text_stays_inert_live_and_saved(lab, mock):
     expect(live.locator(".widget-html-content > .aug-prose")).to_have_count(2)
     assert_inert(lab.page, live)
     rest.set()
+    expect(notebook.output(5).locator("table")).to_be_visible()
 
     for saved in (False, True):
         if saved:
@@ -129,4 +131,6 @@ def test_hostile_text_stays_inert_live_and_saved(lab, mock):
         assert_inert(lab.page, notebook.output(3).locator(".aug-value"))
         assert_inert(lab.page, notebook.output(2).locator(".aug-value"))
         assert_inert(lab.page, notebook.output(2).locator(".aug-static"))
+        expect(notebook.output(5).locator("td").nth(1)).to_have_text(r"$\href{javascript:window.ran=1}{x}$")
+        assert notebook.output(5).locator("mjx-container, a").count() == 0
     assert mock.others == []

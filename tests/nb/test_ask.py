@@ -5,7 +5,8 @@ import re
 
 import pytest
 
-from augury_core.errors import AugmentError
+from augury_core.errors import AugmentError, DownloadError
+from tests.support.mock_hub import MockHub
 from tests.support.mock_model import Say, all_text
 
 INCIDENT = "from dataclasses import dataclass\n@dataclass\nclass Incident:\n    host: str\n    minutes: int"
@@ -157,6 +158,30 @@ def test_a_mistake_fails_the_cell_with_a_short_message_before_any_call(shell, ce
     assert fix in outcome.printed
     assert len(outcome.printed.splitlines()) <= 3 and "Traceback" not in outcome.printed
     assert shell.mock.requests == []
+
+
+def test_a_failed_download_is_a_short_message(shell, tmp_path, monkeypatch):
+    hub = MockHub()
+    hub.status = 404
+    for name in ("HF_HOME", "HF_HUB_CACHE", "AUGURY_CACHE_DIR"):
+        monkeypatch.setenv(name, str(tmp_path / name))
+    for name, value in {"HF_ENDPOINT": hub.url, "NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}.items():
+        monkeypatch.setenv(name, value)
+    try:
+        outcome = shell.attempt("%augury ask -m local Go")
+    finally:
+        hub.close()
+    assert isinstance(outcome.error, DownloadError)
+    assert len(outcome.printed.splitlines()) <= 5 and "Traceback" not in outcome.printed
+
+
+def test_loading_in_the_cell_of_a_question_warns_that_ipython_took_it(shell):
+    transformers = shell.ipython.input_transformer_manager
+    del transformers.cleanup_transforms[0], transformers.token_transformers[-1]
+    del shell.ipython.magics_manager.registry["AuguryMagics"]
+    cell = "%reload_ext augury_nb\n%augury ask Why Paris?"
+    assert "Run the cell again" in shell.run(cell).printed
+    assert shell.run(cell, "Because.").value == "Because."
 
 
 def test_the_help_lists_each_command_and_explains_its_flags(shell):

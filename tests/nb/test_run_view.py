@@ -59,9 +59,11 @@ def told(mock):
 
 def decide(kernel, code, label):
     """Press a button on the card that shows ``code``, and wait until that card has gone."""
-    [button] = kernel.until(lambda: kernel.shows(f"{code}</pre></div>") and kernel.find(description=label))
+    kernel.until(lambda: kernel.shows(f"{code}</pre></div>") and not kernel.shows(">running<"))
+    kernel.until(lambda: kernel.find(description="Deny"))
+    buttons = {*kernel.find(description="Approve"), *kernel.find(description="Deny")}
     kernel.click(label)
-    kernel.until(lambda: button not in kernel.widgets)
+    kernel.until(lambda: buttons.isdisjoint(kernel.widgets))
 
 
 def test_the_reply_streams_as_markdown_and_static_html_stays(kernel, mock):
@@ -84,6 +86,15 @@ def test_records_are_one_table_whether_or_not_they_are_the_result(kernel, mock, 
     html = kernel.run(source).html
     assert html.count("<table>") == html.count("db1") == 1
     assert "<th>host</th>" in html and "<td>&lt;web&gt;</td>" in html
+
+
+def test_text_that_is_asked_for_as_a_str_streams_as_markdown_too(kernel, mock):
+    rest, begun = threading.Event(), '{"result": "**a**\\nb\\u00'
+    mock.queue(Say(begun + 'e9"}', piece=len(begun), midway=rest))
+    cell = kernel.send("%augury ask -t str Go")
+    kernel.until(lambda: kernel.shows("<p><strong>a</strong><br />\nb</p>"))
+    rest.set()
+    assert kernel.finished(cell).outputs[-1]["text/plain"] == "**a**\nbé"
 
 
 def test_only_that_one_display_of_the_value_is_changed(kernel, mock):

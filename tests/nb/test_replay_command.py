@@ -1,0 +1,32 @@
+import pytest
+
+from augury_core.store.recordings import RECORDER
+
+
+@pytest.fixture(autouse=True)
+def recorder_left_as_it_was(monkeypatch):
+    for name, value in vars(type(RECORDER)()).items():
+        monkeypatch.setattr(RECORDER, name, value)
+
+
+def test_a_recorded_cell_replays_under_its_recorded_model(shell, monkeypatch):
+    shell.run('%augury replay on "my runs.jsonl"  # beside the notebook')
+    shell.run("%augury ask -t int Six times seven?", '{"result": 42}')
+    monkeypatch.setenv("AUGURY_MODEL", "openai:another")
+    said = shell.run("%augury replay only my runs.jsonl").printed
+    assert said == "Runs that are recorded in my runs.jsonl are replayed.\n"
+    outcome = shell.run("%augury ask -t int Six times seven?")
+    assert (outcome.value, len(shell.mock.requests)) == (42, 1)
+    assert outcome.printed.startswith("openai:mock (replayed)\n")
+
+
+def test_save_records_what_has_already_run(shell, tmp_path):
+    shell.run("%augury ask Hi", "Hello.")
+    assert shell.run("%augury replay save kept.jsonl").printed == "Saved 1 recording to kept.jsonl.\n"
+    assert "Hello." in (tmp_path / "kept.jsonl").read_text()
+
+
+def test_an_override_from_outside_is_told_and_a_bad_mode_is_refused(shell, monkeypatch):
+    monkeypatch.setenv("AUGURY_REPLAY", "off")
+    assert shell.run("%augury replay on").printed == "Replay is off. AUGURY_REPLAY=off overrides on.\n"
+    assert "on|only|refresh|off|save" in shell.attempt("%augury replay runs.jsonl").printed
