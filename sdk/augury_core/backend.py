@@ -80,7 +80,7 @@ class ModelSettings:
     model: str | None = None
     api_key: str | Callable[[], str | Awaitable[str]] | None = field(default=None, repr=False)
     api_key_env: str | None = None
-    """The variable that holds the key, in place of the provider's usual one."""
+    """The variable that holds the key, in place of the provider's usual one. Empty: send no key."""
     api_url: str | None = None
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     params: Mapping[str, Any] = field(default_factory=dict)

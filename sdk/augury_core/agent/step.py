@@ -226,7 +226,8 @@ class _Caller:
         return {"agent": self.agent.name, "run": self.agent.run, "step": self.step}
 
     def text(self, chunk: str, *, thought: bool = False) -> None:
-        self.agent.log.append(TextStreamed(**self._where, text=chunk, thought=thought))
+        if self.agent.log.text_readers:
+            self.agent.log.append(TextStreamed(**self._where, text=chunk, thought=thought))
 
     def restart(self) -> None:
         self.agent.log.append(TextStreamed(**self._where, text="", restart=True))

@@ -106,7 +106,7 @@ class Auggie:
         self.log = self._runner.log
         """Every event of every run. ``log.follow(callback)`` hears the later ones."""
         self.notices = NoticePrinter()
-        self.log.follow(self.notices)
+        self.log.follow(self.notices, reads_text=False)
 
     # fmt: off
     @overload
@@ -393,7 +393,7 @@ class Auggie:
             runner.connection = Connection(settings, self._acp_client)
             self._finalizer = weakref.finalize(self, runner.connection.close)
         if self.listener is not (runner.listener and runner.listener.listener):
-            runner.listener = None if self.listener is None else Guarded(self.listener)
+            runner.listen(None if self.listener is None else Guarded(self.listener))
         return runner
 
     def _settings(self) -> ModelSettings:

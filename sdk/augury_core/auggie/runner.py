@@ -74,7 +74,13 @@ class Runner:
         """Called by ``stop``, for the maps that would otherwise go on to their next rows."""
         self._flights: dict[str, _Flight] = {}
         self.log.fold(self._fold)
-        self.log.follow(self._follow)
+        self._unfollow = self.log.follow(self._follow, reads_text=False)
+
+    def listen(self, listener: Guarded | None) -> None:
+        with self.log.lock:
+            self._unfollow()
+            self._unfollow = self.log.follow(self._follow, reads_text=listener is not None)
+            self.listener = listener
 
     async def run(self, job: Job) -> Parsed:
         """The whole of one run. All its inputs are here: ``job``, the model's choice and the history."""

@@ -1,8 +1,10 @@
 """Events as JSON, and back. The class's name is the event's kind."""
 
 import json
+from collections.abc import Callable, Iterable
 from dataclasses import fields, is_dataclass, replace
 from functools import cache
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from augury_core import events, secrets
@@ -17,6 +19,11 @@ T = TypeVar("T")
 @cache
 def _names(cls: type) -> tuple[str, ...]:
     return tuple(field.name for field in fields(cls))
+
+
+@cache
+def _getter(cls: type) -> Callable[[Any], tuple[Any, ...]] | None:
+    return attrgetter(*_names(cls)) if is_dataclass(cls) else None
 
 
 def _fields(value: Any) -> dict[str, Any]:
@@ -50,21 +57,36 @@ def _adapter(kind: str) -> "TypeAdapter[Event]":
 
 def masked(value: T) -> T:
     """``value`` without any known secret, at any depth. It is the same object where there was none."""
-    result: Any = value
+    texts = "\n".join(_texts((value,), []))
+    clean: T = value if secrets.mask(texts) is texts else _rebuilt(value)
+    return clean
+
+
+def _texts(values: Iterable[Any], found: list[str]) -> list[str]:
+    # Every event passes through here, and nearly none holds a secret, so this only looks.
+    for value in values:
+        if not value:
+            continue
+        if isinstance(value, str):
+            found.append(value)
+        elif isinstance(value, (int, float)):
+            continue
+        elif isinstance(value, dict):
+            _texts(value.items(), found)
+        elif isinstance(value, (tuple, list)):
+            _texts(value, found)
+        elif values_of := _getter(value.__class__):
+            _texts(values_of(value), found)
+    return found
+
+
+def _rebuilt(value: Any) -> Any:
     if isinstance(value, str):
-        result = secrets.mask(value)
-    elif isinstance(value, tuple | list):
-        items = [masked(item) for item in value]
-        if any(new is not old for new, old in zip(items, value, strict=True)):
-            result = type(value)(items)
-    elif isinstance(value, dict):
-        pairs = list(value.items())
-        if (clean := masked(pairs)) is not pairs:
-            result = dict(clean)
-    elif not (value is None or isinstance(value, int | float)) and is_dataclass(value):
-        changes = {
-            name: new for name, old in _fields(value).items() if old and (new := masked(old)) is not old
-        }
-        if changes:
-            result = replace(result, **changes)
-    return result  # type: ignore[no-any-return]
+        return secrets.mask(value)
+    if isinstance(value, dict):
+        return dict(map(_rebuilt, value.items()))
+    if isinstance(value, tuple | list):
+        return type(value)(map(_rebuilt, value))
+    if is_dataclass(value) and not isinstance(value, type):
+        return replace(value, **{name: _rebuilt(field) for name, field in _fields(value).items()})
+    return value

@@ -48,6 +48,7 @@ class EventLog:
         self.lock = threading.RLock()
         self.seq = self.published = 0
         self.on_failure: Callable[[StoreError], None] = lambda error: None
+        self.text_readers: set[object] = set()
         self._folds: list[Follower] = []
         self._followers: tuple[Follower, ...] = ()
         self._unsaved: list[Event] = []
@@ -58,18 +59,22 @@ class EventLog:
         """Have ``apply`` keep a piece of state. It sees each stored event inside ``append``."""
         self._folds.append(apply)
 
-    def follow(self, follower: Follower) -> Callable[[], None]:
+    def follow(self, follower: Follower, *, reads_text: bool = True) -> Callable[[], None]:
         """Call ``follower`` with each later event, in order, after its commit. Returns the way to stop.
 
-        It runs under the lock, so it must be quick. If it raises, that is a warning.
+        It runs under the lock, so it must be quick. If it raises, that is a warning. Streamed text is many
+        events, which are not even made while no follower ``reads_text``.
         """
 
         def stop() -> None:
             with self.lock:
                 self._followers = tuple(other for other in self._followers if other is not follower)
+                self.text_readers.discard(stop)
 
         with self.lock:
             self._followers += (follower,)
+            if reads_text:
+                self.text_readers.add(stop)
         return stop
 
     def catch_up(self) -> None:

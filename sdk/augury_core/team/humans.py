@@ -17,7 +17,7 @@ class Humans:
         self._surfaces: set[object] = set()
         self._told: WeakSet[Request] = WeakSet()
         self._courier = Courier(on_request, self._callback_failed) if on_request else None
-        requests.log.follow(self._on_event)
+        requests.log.follow(self._on_event, reads_text=False)
 
     def present(self) -> bool:
         return self.in_notebook or bool(self._surfaces) or self._courier is not None

@@ -60,7 +60,7 @@ class Runner:
             for name, agent in crew.agents.items()
             if isinstance(agent.backend, ScriptedBackend)
         }
-        self._unfollow = ledger.log.follow(self._on_event)
+        self._unfollow = ledger.log.follow(self._on_event, reads_text=False)
         ledger.log.on_failure = self._halt
         humans.on_change = self._wake
         # The loop holds its tasks weakly, and a session must run on when its user keeps no reference.

@@ -56,7 +56,7 @@ class Session(Generic[T]):
         self._control = Control(ledger, options, self, backends)
         self._subscriptions: list[Subscription] = []
         self._closed = threading.Event()
-        self.log.follow(self.notices)
+        self.log.follow(self.notices, reads_text=False)
 
     @classmethod
     def open(

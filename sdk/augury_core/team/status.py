@@ -106,7 +106,7 @@ def _unasked(config: TeamConfig, agent: AgentConfig) -> str:
     tools, policy = config.tools_for(agent), policy_of(config, agent, in_notebook=False)
     classes = [
         ("commands", tools.shell.enabled, policy.shell),
-        ("writes", tools.file.edit_enabled, policy.file_write),
+        ("writes", True, policy.file_write),
         ("web requests", tools.web.enabled, policy.web),
     ]
     free = [

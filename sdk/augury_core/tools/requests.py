@@ -94,7 +94,7 @@ class Requests:
         """Logs an answer if its request is still open. A session also logs what follows from it."""
         self._uncommitted: dict[str, Request] = {}
         log.fold(self._apply)
-        log.follow(self._announce)
+        log.follow(self._announce, reads_text=False)
 
     def _apply(self, event: Event) -> None:
         if isinstance(event, RequestOpened):
