@@ -1,5 +1,6 @@
 """The base of every view: widgets while a person watches, and static HTML for the saved notebook."""
 
+import threading
 import uuid
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -14,6 +15,7 @@ from augury_nb.widgets.parts import Parts
 from augury_nb.widgets.view_thread import BRIDGE, VIEW_THREAD
 
 _WIDGET = "application/vnd.jupyter.widget-view+json"
+_QUIET_SECONDS = 0.5
 
 
 class LiveView:
@@ -44,6 +46,7 @@ class LiveView:
         self._id = f"aug-{uuid.uuid4().hex[:12]}"
         self._displayed = False
         self._root: Any = None
+        self._postponed: threading.Timer | None = None
 
     def build(self) -> Sequence[Any]:
         """The widgets from top to bottom, made with ``self.parts``."""
@@ -82,8 +85,19 @@ class LiveView:
 
     def save(self) -> None:
         """Have the static HTML of a view that stays live written again. Safe from any thread."""
+        postponed, self._postponed = self._postponed, None
+        if postponed is not None:
+            postponed.cancel()
         if shell.kernel() is not None:
             VIEW_THREAD.next_frame(self._resave)
+
+    def save_when_quiet(self) -> None:
+        """``save`` at the next pause, or as the cell ends. The page takes long over each static copy."""
+        timer = threading.Timer(_QUIET_SECONDS, self.save)
+        earlier, self._postponed, timer.daemon = self._postponed, timer, True
+        timer.start()
+        if earlier is not None:
+            earlier.cancel()
 
     def finish(self) -> None:
         """Leave the static view in place of the widgets. Not from a log's follower: it waits for a frame."""
@@ -160,9 +174,16 @@ class LiveView:
 
 @cache
 def _watch_cells() -> None:
-    # A front end may stop listening when a cell ends, so what is still to be drawn goes out before that.
-    shell.around_cells(before=_close_replaced, after=VIEW_THREAD.drain)
+    shell.around_cells(before=_close_replaced, after=_send_what_is_due)
     BRIDGE.on_reload = _count_views_anew
+
+
+def _send_what_is_due() -> None:
+    # A front end may stop listening when a cell ends.
+    for view in tuple(LiveView.opened):
+        if view._postponed is not None:
+            view.save()
+    VIEW_THREAD.drain()
 
 
 def _close_replaced() -> None:

@@ -122,8 +122,10 @@ class SessionView(LiveView):
     def _note(self, event: Event) -> None:
         self._events.append(event)
         self.changed()
-        if isinstance(event, _WORTH_SAVING):
+        if isinstance(event, TurnEnded) and event.reason is not Reason.IDLE:
             self.save()
+        elif isinstance(event, _WORTH_SAVING):
+            self.save_when_quiet()
 
     def _hand_back_notices(self) -> None:
         self._session.notices.muted = any(view.shows(self._session) for view in tuple(LiveView.opened))

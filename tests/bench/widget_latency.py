@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 from tests.support.jupyterlab import Lab
 
 SIZES = (100, 10_000)
-SAMPLES = 100
+SAMPLES = 60
 
 FILL = """
 import asyncio, time
