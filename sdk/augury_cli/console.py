@@ -8,6 +8,7 @@ from rich.text import Text
 
 from augury_core.errors import printable
 from augury_core.secrets import mask
+from augury_core.text import one_line
 
 
 class _Console(Console):
@@ -21,12 +22,6 @@ ERR = _Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stder
 
 def inert(text: str) -> str:
     return printable(mask(text).replace("\r\n", "\n"))
-
-
-def one_line(text: str, most: int = 200) -> str:
-    """The start of ``text``, on one line."""
-    words = " ".join(inert(text[: most * 4]).split())
-    return words if len(words) <= most and len(text) <= most * 4 else words[: most - 1] + "…"
 
 
 def say(text: str = "", style: str = "") -> None:

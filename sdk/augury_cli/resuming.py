@@ -3,13 +3,14 @@
 from argparse import Namespace
 from pathlib import Path
 
-from augury_cli.console import note, one_line
+from augury_cli.console import note
 from augury_cli.questions import confirm
 from augury_core import Session, Team
 from augury_core.errors import SessionLockedError
 from augury_core.events import SessionStarted
 from augury_core.events.codec import masked
 from augury_core.store.sessions import Directory, find, is_taken, stored_sessions
+from augury_core.text import one_line
 
 
 def stored_session(arguments: Namespace) -> Session | None:

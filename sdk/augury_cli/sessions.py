@@ -6,7 +6,7 @@ from argparse import Namespace
 from dataclasses import asdict
 from pathlib import Path
 
-from augury_cli.console import OUT, note, one_line, say, table
+from augury_cli.console import OUT, note, say, table
 from augury_cli.questions import confirm
 from augury_cli.terminal.cards import card
 from augury_cli.terminal.transcript import Transcript
@@ -21,6 +21,7 @@ from augury_core.store.sessions import (
     remove_session,
     stored_sessions,
 )
+from augury_core.text import one_line
 
 
 def sessions(arguments: Namespace) -> int:

@@ -2,8 +2,9 @@
 
 from rich.text import Text
 
-from augury_cli.console import indented, inert, one_line
+from augury_cli.console import indented, inert
 from augury_core.events import RequestOpened
+from augury_core.text import one_line
 
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 

@@ -14,12 +14,13 @@ from prompt_toolkit.filters import Condition
 from prompt_toolkit.formatted_text import StyleAndTextTuples
 from prompt_toolkit.patch_stdout import StdoutProxy
 
-from augury_cli.console import OUT, inert, note, one_line
+from augury_cli.console import OUT, inert, note
 from augury_cli.terminal.cards import how_to_answer
 from augury_cli.terminal.typed import COMMANDS, carry_out
 from augury_cli.terminal.view import View
 from augury_core.errors import AugmentError
 from augury_core.team.snapshot import Snapshot
+from augury_core.text import one_line
 from augury_core.tools.requests import Request
 
 _COMPLETES = re.compile(r"(?:^/|(?<!\S)@)\S*$")

@@ -6,9 +6,10 @@ from typing import Any
 
 from rich.text import Text
 
-from augury_cli.console import indented, inert, one_line
+from augury_cli.console import indented, inert
 from augury_core import events as ev
 from augury_core.frames.palette import HUMAN_COLOUR, agent_colour
+from augury_core.text import one_line
 
 _MESSAGING = {"send_message", "create_thread", "ask_user"}
 """Tools whose success shows as a message, a thread or a card."""

@@ -6,12 +6,13 @@ from typing import Literal
 
 from rich.text import Text
 
-from augury_cli.console import OUT, inert, note, one_line
+from augury_cli.console import OUT, inert, note
 from augury_cli.terminal.cards import card
 from augury_cli.terminal.transcript import Transcript
 from augury_core import Session
 from augury_core import events as ev
 from augury_core.events.codec import to_json
+from augury_core.text import one_line
 from augury_core.tools.requests import Request
 
 Output = Literal["transcript", "result", "json"]

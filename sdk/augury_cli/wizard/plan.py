@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field, create_model, field_validator
 
-from augury_cli.console import note, one_line
+from augury_cli.console import note
 from augury_cli.questions import ask
 from augury_cli.wizard.catalogue import Catalogue, catalogue, read_base
 from augury_cli.wizard.saving import save
@@ -14,6 +14,7 @@ from augury_core import Auggie
 from augury_core.agent.choice import connect
 from augury_core.team.file.load import TeamFile
 from augury_core.team.file.variables import escape
+from augury_core.text import one_line
 
 _BRIEF = """\
 Propose a team of 1 to 10 AI agents for the task below. Do not do the task.

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from augury_core.acp.connection import Connection, Json
 from augury_core.acp.model_names import read_menu
 from augury_core.acp.programs import Program
-from augury_core.acp.threads import in_thread
 from augury_core.errors import AugmentCLIError
+from augury_core.threads import in_thread
 
 PROTOCOL_VERSION = 1
 _CANCEL_SECONDS = 5.0

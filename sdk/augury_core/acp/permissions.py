@@ -10,6 +10,7 @@ from typing import Any
 
 from augury_core import limits
 from augury_core.events import Concern
+from augury_core.text import one_line
 from augury_core.tools import command_guard, write_guard
 from augury_core.tools.diff import unified_diff
 
@@ -21,7 +22,7 @@ _PATH_ARGUMENT = re.compile(r"(?:path|file|filename|target|destination)s?$", re.
 
 def concern(call: dict[str, Any], workspace: Path) -> Concern | None:
     """``None`` for reading. What cannot be made out is dangerous."""
-    kind, title = call.get("kind"), _one_line(call.get("title") or "A tool of the agent")
+    kind, title = call.get("kind"), one_line(str(call.get("title") or "A tool of the agent"))
     arguments = call.get("rawInput")
     if kind in _FREE:
         return None
@@ -44,8 +45,7 @@ def concern(call: dict[str, Any], workspace: Path) -> Concern | None:
 
 
 def _shell(command: str) -> Concern:
-    dangerous = command_guard.danger(command) is not None
-    return Concern("shell", dangerous, _one_line(f"Run {command}"), command, "shell")
+    return command_guard.concern(command, command_guard.danger(command))
 
 
 def _write(call: dict[str, Any], title: str, workspace: Path) -> Concern:
@@ -99,11 +99,6 @@ def _resolved(path: str, workspace: Path) -> Path:
 def _items(call: dict[str, Any], field: str) -> list[dict[str, Any]]:
     items = call.get(field)
     return [each for each in items if isinstance(each, dict)] if isinstance(items, list) else []
-
-
-def _one_line(text: object) -> str:
-    line = " ".join(str(text).split())
-    return line if len(line) <= 200 else line[:199] + "…"
 
 
 def _shown(arguments: object) -> str:

@@ -10,9 +10,9 @@ from typing_extensions import Self
 from augury_core import frontend, loop, secrets
 from augury_core.acp.client import ACPClient
 from augury_core.acp.launcher import START_SECONDS, Launcher
+from augury_core.acp.line import Line
 from augury_core.acp.programs import Program
 from augury_core.acp.session import AgentSession
-from augury_core.acp.threads import Line
 from augury_core.acp.turn import Turn
 from augury_core.backend import Prompt
 from augury_core.events import Concern, RequestOpened

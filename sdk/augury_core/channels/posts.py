@@ -18,6 +18,7 @@ from augury_core.events import (
     TurnStarted,
 )
 from augury_core.team.file.chat import Detail
+from augury_core.text import cut, one_line
 
 SUMMARY_CHARS = 280
 MAX_CHARS = 20_000
@@ -44,21 +45,21 @@ def post_for(event: Event, detail: Detail) -> Post | None:
             return request_post(event, room)
         case TurnEnded():
             body = "\n".join(filter(None, [event.text, event.detail]))
-            return Post(f"Ended: {event.reason}", _cut(body, room), important=True)
+            return Post(f"Ended: {event.reason}", cut(body, room), important=True)
         case _ if detail == "quiet":
             return None
         case MessageSent():
-            head = f"{event.author} in {_cut(event.thread, 80)}"
-            head += f" to {_cut(', '.join(event.mentions), 200)}" if event.mentions else ""
-            return Post(head, _cut(event.content, room), "" if event.author == "human" else event.author)
+            head = f"{event.author} in {cut(event.thread, 80)}"
+            head += f" to {cut(', '.join(event.mentions), 200)}" if event.mentions else ""
+            return Post(head, cut(event.content, room), "" if event.author == "human" else event.author)
         case _ if detail == "summary":
             return None
         case TurnStarted() if event.task:
-            return Post("Task", _cut(event.task, room))
+            return Post("Task", cut(event.task, room))
         case PhaseChanged() if event.phase:
             return Post(f"Phase: {event.phase.label}")
         case Replied() if event.text.strip() and not event.run:
-            return Post(event.agent, _cut(event.text, room), event.agent)
+            return Post(event.agent, cut(event.text, room), event.agent)
         case ToolStarted() if event.name not in ("send_message", "ask_user") and not event.request:
             call = f"{event.name} {json.dumps(event.arguments, ensure_ascii=False, default=str)}"
             return Post(f"{event.agent} calls", _code(call), event.agent)
@@ -67,7 +68,7 @@ def post_for(event: Event, detail: Detail) -> Post | None:
                 f"{event.agent}: call {event.status}", _code(f"{event.name}: {event.result}"), event.agent
             )
         case AgentFailed():
-            return Post(f"{event.agent} failed", _cut(event.error, SUMMARY_CHARS), event.agent)
+            return Post(f"{event.agent} failed", cut(event.error, SUMMARY_CHARS), event.agent)
     return None
 
 
@@ -76,16 +77,16 @@ def request_post(request: RequestOpened, room: int = MAX_CHARS) -> Post:
         case "tool":
             language = "diff" if request.concern and request.concern.language == "diff" else ""
             # A fence inside would end the block, and let Markdown hide a part of what is to be approved.
-            shown = _cut(request.detail, room).replace("``", "`\u200b`\u200b").rstrip("\n")
+            shown = cut(request.detail, room).replace("``", "`\u200b`\u200b").rstrip("\n")
             head, body = (
                 f"{request.agent} needs approval",
                 f"{_code(request.title)}\n```{language}\n{shown}\n```",
             )
         case "gate":
-            head, body = "The team needs your decision", _cut(f"{request.title}\n{request.detail}", room)
+            head, body = "The team needs your decision", cut(f"{request.title}\n{request.detail}", room)
         case "question":
             options = (f"{number}. {option}" for number, option in enumerate(request.options, 1))
-            head, body = f"{request.agent} asks", _cut("\n".join([request.title, *options]), room)
+            head, body = f"{request.agent} asks", cut("\n".join([request.title, *options]), room)
     if len(request.detail) > room == MAX_CHARS:
         body += "\nThis is only the start. Read the whole request in the session before you approve."
     return Post(head, body, request.agent, important=True)
@@ -101,12 +102,8 @@ def verdict(request: RequestOpened, settled: RequestSettled) -> str:
         return "Expired" if settled.outcome == "expired" else "Withdrawn"
     outcome = "rejected" if (request.kind, settled.outcome) == ("gate", "denied") else settled.outcome
     reason = f": {_code(settled.text, 100)}" if settled.text else ""
-    return f"{outcome.capitalize()} by {_cut(settled.by, 50)}{reason}"
-
-
-def _cut(text: str, room: int) -> str:
-    return text if len(text) <= room else text[: room - 1] + "…"
+    return f"{outcome.capitalize()} by {cut(settled.by, 50)}{reason}"
 
 
 def _code(text: str, room: int = SUMMARY_CHARS) -> str:
-    return "`" + _cut(" ".join(text[: 4 * room].split()), room).replace("`", "'") + "`"
+    return "`" + one_line(text, room).replace("`", "'") + "`"

@@ -1,19 +1,20 @@
 """Events as a file: CSV for a spreadsheet, JSON Lines for a program, HTML for a reader."""
 
+import codecs
 import csv
 import os
 from collections.abc import Callable, Iterable
 from datetime import datetime, timezone
 from pathlib import Path
-from typing import TextIO
-from uuid import uuid4
 
+from augury_core.atomic import replacing
 from augury_core.errors import ValidationError
 from augury_core.events import Event
 from augury_core.events.codec import to_json
 from augury_core.frames.page import page
 from augury_core.frames.rows import message_rows
-from augury_core.frames.tables import TRANSCRIPT_COLUMNS, encodable
+from augury_core.frames.tables import TRANSCRIPT_COLUMNS
+from augury_core.text import encodable
 
 
 def export(events: Iterable[Event], path: str | os.PathLike[str]) -> Path:
@@ -24,23 +25,18 @@ def export(events: Iterable[Event], path: str | os.PathLike[str]) -> Path:
         raise ValidationError(
             f"Cannot tell the format of {str(path)!r}. End its name in .csv, .jsonl or .html."
         )
-    draft = path.with_name(f".{uuid4().hex}.partial")
     try:
-        with draft.open("w", encoding="utf-8", newline="") as file:
-            write([event for event in events if event.stored], file)
-        draft.replace(path)
+        with replacing(Path(os.path.realpath(path))) as file:
+            write([event for event in events if event.stored], codecs.getwriter("utf-8")(file))
     except OSError as error:
         raise ValidationError(
             f"Cannot write {path}: {error.strerror}. Choose a folder that exists and has room, "
             "and close the file if a program has it open."
         ) from None
-    finally:
-        if draft.exists():
-            draft.unlink()
     return path
 
 
-def _write_csv(events: list[Event], file: TextIO) -> None:
+def _write_csv(events: list[Event], file: codecs.StreamWriter) -> None:
     file.write("\ufeff")  # Without it, Excel does not read UTF-8.
     # Quotes keep a cell whole where the spreadsheet also splits at semicolons or tabs.
     writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
@@ -58,15 +54,16 @@ def _cell(text: str) -> str:
     return f"'{text}" if is_formula else text
 
 
-def _write_json_lines(events: list[Event], file: TextIO) -> None:
-    file.writelines(f"{to_json(event)}\n" for event in events)
+def _write_json_lines(events: list[Event], file: codecs.StreamWriter) -> None:
+    for event in events:
+        file.write(f"{to_json(event)}\n")
 
 
-def _write_html(events: list[Event], file: TextIO) -> None:
+def _write_html(events: list[Event], file: codecs.StreamWriter) -> None:
     file.writelines(map(encodable, page(events)))
 
 
-_FORMATS: dict[str, Callable[[list[Event], TextIO], None]] = {
+_FORMATS: dict[str, Callable[[list[Event], codecs.StreamWriter], None]] = {
     ".csv": _write_csv,
     ".jsonl": _write_json_lines,
     ".html": _write_html,

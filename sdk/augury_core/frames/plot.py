@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from augury_core.errors import printable
 from augury_core.events import Event, Phase
 from augury_core.frames.palette import HUMAN_COLOUR, agent_colour
 from augury_core.frames.timeline import HUMAN, Activity, Span, Timeline, timeline
+from augury_core.text import one_line
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -56,7 +56,7 @@ def _png(figure: "Figure") -> tuple[bytes, dict[str, int]]:
 def _draw_frame(axes: "Axes", line: Timeline, lanes: list[str]) -> None:
     end = line.end or 1
     axes.set(xlim=(-0.012 * end, 1.012 * end), ylim=(len(lanes) - 0.6, -0.6), axisbelow=True)
-    axes.set_yticks(range(len(lanes)), [_shortened(lane, 28) for lane in lanes], **_LITERAL)
+    axes.set_yticks(range(len(lanes)), [one_line(lane, 28) for lane in lanes], **_LITERAL)
     axes.tick_params(axis="y", length=0, labelcolor=_INK, labelsize=10)
     axes.tick_params(axis="x", color=_RULE, labelcolor=_MUTED, labelsize=9)
     axes.grid(axis="y", color=_RULE, linewidth=0.6)
@@ -68,7 +68,7 @@ def _draw_frame(axes: "Axes", line: Timeline, lanes: list[str]) -> None:
     axes.vlines(line.pauses, -0.6, len(lanes), colors=_MUTED, linestyles="dotted", linewidth=0.8)
     if line.title:
         pad = 20 if line.phases else 6
-        axes.set_title(_shortened(line.title, 95), loc="left", pad=pad, color=_INK, fontsize=11, **_LITERAL)
+        axes.set_title(one_line(line.title, 95), loc="left", pad=pad, color=_INK, fontsize=11, **_LITERAL)
 
 
 def _draw_phases(axes: "Axes", line: Timeline) -> None:
@@ -156,8 +156,3 @@ def _draw_legend(figure: "Figure", line: Timeline) -> None:
             labelcolor=_MUTED,
             **spacing,
         )
-
-
-def _shortened(text: str, width: int) -> str:
-    text = printable(" ".join(text[: 4 * width].split()))
-    return text if len(text) <= width else f"{text[: width - 1]}…"

@@ -1,17 +1,16 @@
 """Events as DataFrames, with the same columns and dtypes for one agent, for a team, and when empty."""
 
-import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from augury_core.events import Event
 from augury_core.frames.rows import Row, event_rows, message_rows, tool_call_rows, usage_rows
+from augury_core.text import encodable
 
 if TYPE_CHECKING:
     import pandas as pd
 
 TRANSCRIPT_COLUMNS = "seq time phase thread author mentions signal content"
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _NUMBERS = {"seq": "int64", "seconds": "float64"} | dict.fromkeys(
     ("step", "row", "input_tokens", "cached_tokens", "output_tokens"), "Int64"
 )
@@ -61,8 +60,3 @@ def _column(name: str, values: list[Any]) -> "pd.Series[Any]":
         return pd.Series([[encodable(item) for item in value] for value in values], dtype=object)
     # The dtype that this version of pandas gives to text.
     return pd.Series([value and encodable(value) for value in values], dtype=pd.Series([""]).dtype)
-
-
-def encodable(text: str) -> str:
-    """``text`` without the lone surrogates that JSON can spell, and UTF-8 cannot."""
-    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)

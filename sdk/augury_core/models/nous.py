@@ -3,7 +3,6 @@
 import asyncio
 import json
 import os
-import tempfile
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
@@ -14,6 +13,7 @@ from urllib.parse import urlencode
 from filelock import FileLock, Timeout
 
 from augury_core import secrets
+from augury_core.atomic import replacing
 from augury_core.errors import AugmentCLIError, AuthenticationError, printable
 from augury_core.home import home, private_folder
 from augury_core.loop import Deadline, block
@@ -215,8 +215,6 @@ def _save(answer: JSON, client_id: str, portal: str) -> _Token:
     token = _Token(
         str(answer["access_token"]), str(answer.get("refresh_token") or ""), renew_at, client_id, portal
     )
-    # A temporary file is its owner's alone from the start, and a reader sees the old token or the new one.
-    with tempfile.NamedTemporaryFile("w", dir=home(), prefix="nous-token.", delete=False) as file:
-        json.dump(asdict(token), file)
-    os.replace(file.name, token_path())
+    with replacing(token_path(), private=True) as file:
+        file.write(json.dumps(asdict(token)).encode())
     return token

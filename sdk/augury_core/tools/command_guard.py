@@ -5,6 +5,8 @@ import shlex
 import shutil
 from collections.abc import Sequence
 
+from augury_core.events import Concern
+from augury_core.text import one_line
 from augury_core.tools.commands.interpreters import runs_a_file
 from augury_core.tools.commands.options import options, program_name
 from augury_core.tools.commands.rules import DOWNLOADED, invocation_danger
@@ -31,6 +33,12 @@ def danger(command: str | Sequence[str]) -> str | None:
     if any(call.name in _DOWNLOADERS for call in calls) and any(map(runs_a_file, calls)):
         return DOWNLOADED
     return next(filter(None, map(invocation_danger, calls)), None)
+
+
+def concern(command: str, danger: str | None) -> Concern:
+    """What the policy and the person are told of ``command``."""
+    title = f"Run {one_line(command)}" + (f" ({danger})" if danger else "")
+    return Concern("shell", bool(danger), title, command, "shell")
 
 
 def refusal(command: str | Sequence[str], allowed: Sequence[str], blocked: Sequence[str]) -> str | None:

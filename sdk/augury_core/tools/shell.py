@@ -10,13 +10,11 @@ import signal
 import subprocess
 import threading
 import time
-from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
 
 from augury_core import secrets
-from augury_core.errors import printable
-from augury_core.events import Concern
+from augury_core.threads import in_thread
 from augury_core.tools import command_guard
 from augury_core.tools.arguments import tool
 from augury_core.tools.settings import ShellSettings
@@ -38,8 +36,6 @@ def shell_tool(settings: ShellSettings, folder: Path) -> Tool:
         # A command that was written for a shell is also judged by what it was meant to do.
         for_shell = any(word in _OPERATORS or word.endswith(";") for word in arguments[:-1])
         danger = command_guard.danger(arguments) or (command_guard.danger(command) if for_shell else None)
-        line = printable(" ".join(command.split()))
-        title = f"Run {line[:200]}{'…' * (len(line) > 200)}" + (f" ({danger})" if danger else "")
 
         async def run() -> str:
             result = await _run(
@@ -47,7 +43,7 @@ def shell_tool(settings: ShellSettings, folder: Path) -> Tool:
             )
             return result + _NO_SHELL * bool(_OPERATORS.intersection(arguments))
 
-        return Action(run, Concern("shell", bool(danger), title, command, "shell"))
+        return Action(run, command_guard.concern(command, danger))
 
     return tool("run_command", "Run a program, with no shell.", run_command, command=str, timeout=float)
 
@@ -66,17 +62,10 @@ def _split(command: str) -> list[str]:
 
 async def _run(arguments: list[str], folder: Path, seconds: float, max_chars: int) -> str:
     """A thread of its own watches each command, so that its time-out holds while the loop is busy."""
-    done: Future[str] = Future()
     cancelled = threading.Event()
-
-    def work() -> None:
-        try:
-            done.set_result(_watch(_start(arguments, folder), seconds, _Output(max_chars), cancelled))
-        except Exception as error:
-            done.set_exception(error)
-
-    threading.Thread(target=work, name="augury-command", daemon=True).start()
-    result = asyncio.wrap_future(done)
+    result = asyncio.wrap_future(
+        in_thread(lambda: _watch(_start(arguments, folder), seconds, _Output(max_chars), cancelled))
+    )
     try:
         return await asyncio.shield(result)
     except asyncio.CancelledError:

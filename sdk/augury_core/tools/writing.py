@@ -3,14 +3,12 @@
 import asyncio
 import os
 import shutil
-import stat
 import threading
-import uuid
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from augury_core.atomic import replacing
 from augury_core.errors import printable
 from augury_core.events import Concern
 from augury_core.tools import write_guard
@@ -89,7 +87,7 @@ def _action(
         with _one_write_at_a_time, explained(target):
             roots.confirm(path, target)
             old = _read(target)
-            size = _replace(target, old, change(old), after_old=appends and old.too_large)
+            size = _replace(target, change(old), after_old=appends and old.too_large)
         return f"Wrote {target} ({size:,} bytes)."
 
     return Action(lambda: asyncio.to_thread(run), Concern("file_write", bool(danger), title, detail, "diff"))
@@ -129,25 +127,12 @@ def _edited(old: _Old, old_string: str, new_string: str) -> bytes:
     return old.data[:at] + old.encode(new_string) + old.data[at + len(wanted) :]
 
 
-def _replace(target: Path, old: _Old, data: bytes, *, after_old: bool) -> int:
-    """A reader sees the old file or the new one, never a part. Returns the new size."""
+def _replace(target: Path, data: bytes, *, after_old: bool) -> int:
+    """Returns the new size."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".augury-{uuid.uuid4().hex}")
-    mode = 0o600 if old.status else 0o666
-    try:
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            if after_old:
-                with open_regular(target) as source:
-                    shutil.copyfileobj(source, file)
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-            size = file.tell()
-        if old.status:
-            with suppress(OSError, AttributeError):
-                os.chown(draft, old.status.st_uid, old.status.st_gid)
-            os.chmod(draft, stat.S_IMODE(old.status.st_mode))
-        os.replace(draft, target)
-    finally:
-        draft.unlink(missing_ok=True)
-    return size
+    with replacing(target) as file:
+        if after_old:
+            with open_regular(target) as source:
+                shutil.copyfileobj(source, file)
+        file.write(data)
+        return file.tell()

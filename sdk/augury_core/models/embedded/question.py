@@ -10,13 +10,13 @@ from typing import Literal
 from augury_core.backend import Entry, Exchange, Prompt, Reply, ToolResult, ToolSpec
 from augury_core.models.embedded import grammar
 from augury_core.results.schemas import Schema, sketch
+from augury_core.text import encodable
 
 Form = Literal["text", "value", "answer", "arguments", "move"]
 
 _ANY_VALUE: Schema = {"type": ["integer", "number", "boolean", "string", "array", "object"]}
 _MOMENTS = {"date": "YYYY-MM-DD", "time": "HH:MM:SSZ", "date-time": "YYYY-MM-DDTHH:MM:SSZ"}
 _CONTROL_TOKEN = re.compile(r"<\|(\w+)\|>")
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 @dataclass(frozen=True)
@@ -139,4 +139,4 @@ def _spelled(reply: Reply) -> str:
 
 def _inert(text: str) -> str:
     """The server would read ``<|im_end|>`` in a text as the end of the message."""
-    return _SURROGATE.sub("\ufffd", _CONTROL_TOKEN.sub(r"<| \1 |>", text))
+    return encodable(_CONTROL_TOKEN.sub(r"<| \1 |>", text))

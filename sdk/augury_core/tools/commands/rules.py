@@ -84,6 +84,7 @@ _LOADS_CODE = re.compile(
     r"(?:PATH|LD_PRELOAD|LD_AUDIT|DYLD_INSERT\w+|BASH_ENV|ENV|SHELLOPTS|PS4|IFS|NODE_OPTIONS|PERL5OPT|RUBYOPT"
     r"|GIT_(?:SSH\w*|CONFIG\w*|EXTERNAL_DIFF|ASKPASS|EXEC_PATH)|(?:GIT_)?(?:PAGER|EDITOR)(?!=(?:cat|true)?$))\+?="
 )
+_MAY_NAME_DEVICES = {"ls", "stat", "df", "lsblk", "grep", "rg", "echo", "test", "["}
 _HARMLESS_DEVICE = re.compile(r"/dev/(?:null|zero|u?random|std(?:in|out|err)|tty|fd/\d+|shm(?:/.*)?)?$")
 
 
@@ -168,17 +169,7 @@ def _opens_up(mode: str) -> bool:
 
 def _by_file(call: Invocation) -> str | None:
     for word in () if call.is_wrapper else call.arguments:
-        if "/dev/" in word and call.name not in (
-            "ls",
-            "stat",
-            "df",
-            "lsblk",
-            "grep",
-            "rg",
-            "echo",
-            "test",
-            "[",
-        ):
+        if "/dev/" in word and call.name not in _MAY_NAME_DEVICES:
             path = "/" + posixpath.normpath(word.rpartition("=")[2]).lstrip("/")
             if (
                 path.startswith("/dev/")

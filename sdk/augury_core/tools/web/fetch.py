@@ -5,6 +5,7 @@ import asyncio
 import httpx
 
 from augury_core.events import Concern
+from augury_core.text import one_line
 from augury_core.tools.arguments import tool
 from augury_core.tools.settings import WebSettings
 from augury_core.tools.tool import Action, Tool, ToolError
@@ -22,7 +23,7 @@ def fetch_tool(settings: WebSettings, network: Network) -> Tool:
             lambda: within(
                 settings.timeout_seconds, checked.netloc.decode(), _fetch(checked, settings, network)
             ),
-            Concern("web", True, f"Fetch {str(checked)[:200]}", str(checked)),
+            Concern("web", True, f"Fetch {one_line(str(checked))}", str(checked)),
         )
 
     return tool("fetch_url", "Get a web page's text.", fetch_url, url=str)

@@ -14,6 +14,7 @@ import httpx
 from augury_core import secrets
 from augury_core.errors import printable
 from augury_core.events import Concern
+from augury_core.text import one_line
 from augury_core.tools.arguments import tool
 from augury_core.tools.settings import WebSettings
 from augury_core.tools.tool import Action, Tool, ToolError
@@ -42,7 +43,7 @@ def search_tool(settings: WebSettings, network: Network) -> Tool:
         request = _request(provider, line, count)
         return Action(
             lambda: within(settings.timeout_seconds, provider, search(request, count)),
-            Concern("web", True, f"Search {provider} for {line[:200]}", line),
+            Concern("web", True, f"Search {provider} for {one_line(line)}", line),
         )
 
     async def search(request: httpx.Request, count: int) -> str:
@@ -54,16 +55,14 @@ def search_tool(settings: WebSettings, network: Network) -> Tool:
         for hit in hits:
             with suppress(ToolError):
                 url = checked_url(hit.url, settings)
-                shown.append(f"{_line(hit.title, 200)}\n{str(url)[:2000]}\n{_line(hit.snippet, 500)}".strip())
+                shown.append(
+                    f"{one_line(hit.title, 200)}\n{str(url)[:2000]}\n{one_line(hit.snippet, 500)}".strip()
+                )
             if len(shown) == count:
                 break
         return "\n\n".join(shown) or "No results."
 
     return tool("web_search", "Search the web.", web_search, query=str, max_results=int)
-
-
-def _line(text: str, max_chars: int) -> str:
-    return " ".join(text.split())[:max_chars]
 
 
 def _request(provider: str, query: str, count: int) -> httpx.Request:

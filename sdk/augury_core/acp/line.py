@@ -1,31 +1,10 @@
-"""Blocking work beside the event loop, and taking turns across threads and loops."""
+"""Taking turns across threads and event loops."""
 
 import asyncio
-import contextvars
 import threading
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from concurrent.futures import Future
 from contextlib import asynccontextmanager
-from typing import TypeVar
-
-T = TypeVar("T")
-
-
-def in_thread(work: Callable[[], T]) -> Future[T]:
-    """Unlike a pool's, this thread does not keep the interpreter from exiting while an agent hangs."""
-    outcome: Future[T] = Future()
-    outcome.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            outcome.set_result(work())
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    threading.Thread(
-        target=contextvars.copy_context().run, args=[run], name="augury-acp", daemon=True
-    ).start()
-    return outcome
 
 
 class Line:
