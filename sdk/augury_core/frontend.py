@@ -16,6 +16,10 @@ class Frontend:
         """Stands for the present run of a cell. ``None`` where there are no cells."""
         return None
 
+    def cell(self) -> object:
+        """Stands for the present cell, however often it is run."""
+        return self.execution()
+
     def waiting(self, *, blocking: bool) -> AbstractContextManager[None]:
         """Entered while the user's code waits for Augury, so that clicks still arrive."""
         return nullcontext()

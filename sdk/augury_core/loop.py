@@ -25,13 +25,16 @@ class _ThreadState(threading.local):
 _thread = _ThreadState()
 
 
-def block(coroutine: Coroutine[Any, Any, T]) -> T:
+def block(coroutine: Coroutine[Any, Any, T], on: asyncio.AbstractEventLoop | None = None) -> T:
     """Run ``coroutine`` to its end on the caller's thread, inside the running loop if there is one.
 
     An interrupt cancels this coroutine and nothing else on the loop, and then raises ``KeyboardInterrupt``.
+    ``on`` is an idle loop to use in place of the thread's own.
     """
     loop = running()
-    if loop is None:
+    if loop is None and on is not None:
+        loop = on
+    elif loop is None:
         _thread.kept = _thread.kept or _KeptLoop()
         loop = _thread.kept.loop
     else:

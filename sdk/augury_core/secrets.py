@@ -5,7 +5,8 @@ import re
 import threading
 
 MASK = "[secret]"
-_SECRET_NAME = re.compile(r"(?:^|_)(?:API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD|WEBHOOK(?:_URL)?)$", re.I)
+_SURELY_SECRET = re.compile(r"TOKEN(?![A-Z])|SECRET|PASSW|API_?KEY|WEBHOOK", re.IGNORECASE)
+_PERHAPS_SECRET = re.compile(r"(?:^|_)(?:KEY|PAT)(?:_?\d+)?$", re.IGNORECASE)
 _KEPT = 64
 _lock = threading.Lock()
 _learned: list[str] = []
@@ -30,10 +31,20 @@ def remember(secret: str) -> str:
 
 
 def remember_environment() -> None:
-    """Remember the value of each variable whose name says that it is a secret."""
+    """Remember each variable whose name says that it is a secret, unless it holds a path or a number."""
     for name in list(os.environ):
-        if _SECRET_NAME.search(name):
-            remember(os.environ.get(name, ""))
+        if (
+            _is_secret(name)
+            and not (value := os.environ.get(name, "")).isdecimal()
+            and not os.path.exists(value)
+        ):
+            remember(value)
+
+
+def _is_secret(name: str) -> bool:
+    if _PERHAPS_SECRET.search(name) and not _SURELY_SECRET.search(name):
+        return not re.fullmatch(r"[a-z_]{0,24}|[A-Z_]{0,24}", os.environ.get(name, ""))
+    return bool(_SURELY_SECRET.search(name))
 
 
 def any_known() -> bool:
@@ -54,5 +65,5 @@ def environment_without_secrets() -> dict[str, str]:
     return {
         name: value
         for name, value in os.environ.items()
-        if not _SECRET_NAME.search(name) and mask(value) == value
+        if not (_SURELY_SECRET.search(name) or _PERHAPS_SECRET.search(name)) and mask(value) == value
     }

@@ -44,6 +44,11 @@ class Approvals:
             )
             return self.requests.open[opened.id]
 
+    def is_waiting(self, agent: str, call: ToolCall) -> bool:
+        with self.requests.log.lock:
+            calls = [request.opened.call for request in self.requests.open.values() if request.agent == agent]
+        return any(other and (other.name, other.arguments) == (call.name, call.arguments) for other in calls)
+
     async def refusal(self, concern: Concern, agent: str, run: str, step: int) -> str | None:
         """Wait for the decision. ``None`` is a yes; anything else says why not."""
         if reason := self.forbidden(concern):

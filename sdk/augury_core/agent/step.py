@@ -190,6 +190,8 @@ class Agent:
             return ("denied", refusal) if refusal else None
         if not self.approvals.has_human():
             return "denied", NO_HUMAN
+        if self.approvals.is_waiting(self.name, call):
+            return "refused", "The same call already waits for approval. Its result will come as mail."
         self.approvals.open(concern, self.name, self.run, step, call)
         return "pending_approval", _PENDING
 

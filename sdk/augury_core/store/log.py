@@ -93,15 +93,15 @@ class EventLog:
         with self.lock:
             if not event.time:
                 object.__setattr__(event, "time", time.time())
-            if event.stored:
-                self.seq += 1
-                object.__setattr__(event, "seq", self.seq)
-                for apply in self._folds:
-                    apply(event)
-            elif not self._unsaved:
+            if not event.stored and not self._unsaved:
                 self.publish(event)
                 return event
-            self._unsaved.append(event)
+            object.__setattr__(event, "seq", self.seq + 1 if event.stored else 0)
+            self._unsaved.append(event)  # Before the folds, so that an interrupt in one leaves no gap.
+            if event.stored:
+                self.seq = event.seq
+                for apply in self._folds:
+                    apply(event)
             running = loop.running()
             if running is not None and running is not self._due_on:
                 self._due_on = running

@@ -17,6 +17,7 @@ from augury_core.store.recording_file import Entry, RecordingFile
 
 MODES = ("on", "only", "refresh", "off")
 DEFAULT_FILE = "augury-recording.jsonl"
+Which = tuple[str, str | None]
 File = str | os.PathLike[str] | None
 
 
@@ -28,6 +29,7 @@ class Take:
     named_model: str | None
     """``None`` where the user named no model, so that a recording of any model matches."""
     about: str
+    done_in_cell: list["Take"] | None = field(default=None, repr=False)
     replay: list[Event] | None = None
     """The recorded events. ``None`` if the work has to be done."""
     model: str = ""
@@ -43,11 +45,13 @@ class Recorder:
         self._path: Path | None = None
         self._file: RecordingFile | None = None
         self._lock = threading.RLock()
-        self._done: list[Take] = []
-        self._refreshed: set[tuple[str, str | None]] = set()
-        self._uses: Counter[tuple[str, str | None]] = Counter()
-        self._uses_in_cell: Counter[tuple[str, str | None]] = Counter()
-        self._cell: object = None
+        self._done: dict[object, list[Take]] = {}
+        """By cell, for ``save``. A cell that is run again starts afresh, as its output does."""
+        self._slots: dict[Which, dict[tuple[object, int], int]] = {}
+        """Which of a key's entries belongs to a cell's first, second, ... use of it."""
+        self._execution: object = None
+        self._uses: Counter[Which] = Counter()
+        self._refreshed: set[Which] = set()
 
     @property
     def mode(self) -> str:
@@ -69,7 +73,7 @@ class Recorder:
             self._mode = _checked(mode, "The mode")
             self._path = Path(file).expanduser().absolute() if file else self.path
             self._file = None
-            for counts in (self._uses, self._uses_in_cell, self._refreshed):
+            for counts in (self._slots, self._uses, self._refreshed):
                 counts.clear()
             if self.mode != "off":
                 self._opened()
@@ -79,8 +83,9 @@ class Recorder:
         with self._lock:
             path = Path(file).expanduser().absolute() if file else self.path
             recording = self._opened() if path == self.path else RecordingFile(path)
-            entries = [take.entry() for take in self._done]
-            for take in self._done:
+            takes = [take for takes in self._done.values() for take in takes]
+            entries = [take.entry() for take in takes]
+            for take in takes:
                 recording.drop(take.key, take.named_model)
             if entries:
                 recording.add(*entries)
@@ -88,25 +93,28 @@ class Recorder:
 
     def begin(self, inputs: Callable[[], object], named_model: str | None, about: str) -> Take | None:
         """Look the inputs up. ``None`` where nothing could ever be recorded, which costs nothing."""
-        mode, cell = self.mode, frontend.current().execution()
-        if mode == "off" and cell is None:
+        mode, notebook = self.mode, frontend.current()
+        execution, cell = notebook.execution(), notebook.cell()
+        if mode == "off" and execution is None:
             return None
         spelled = secrets.mask(json.dumps(inputs(), sort_keys=True, default=str))
         take = Take(hashlib.sha256(spelled.encode()).hexdigest()[:32], named_model, about)
-        if mode in ("on", "only"):
-            with self._lock:
+        with self._lock:
+            if execution != self._execution:
+                self._execution, self._uses, self._refreshed = execution, Counter(), set()
+                self._done[cell] = []
+            take.done_in_cell = self._done.get(cell)
+            if mode in ("on", "only"):
                 take.replay = self._recorded(take, cell, only=mode == "only")
         return take
 
     def _recorded(self, take: Take, cell: object, *, only: bool) -> list[Event] | None:
         """A cell that is run again gets what it got before. One that asks again and again is sampling."""
-        if cell != self._cell:
-            self._cell, self._uses_in_cell = cell, Counter()
         which = (take.key, take.named_model)
         found = [e for e in self._opened().entries.get(take.key, []) if take.named_model in (None, e.model)]
-        overall, in_cell = self._uses[which], self._uses_in_cell[which]
+        in_cell, slots = self._uses[which], self._slots.setdefault(which, {})
         self._uses[which] += 1
-        self._uses_in_cell[which] += 1
+        slot = slots.setdefault((cell, in_cell), len(slots))
         if only and not found:
             raise ReplayError(
                 f"{self.path} has no recording of {take.about[:80]!r} with these inputs, and replay is set "
@@ -114,7 +122,7 @@ class Recorder:
             )
         if in_cell >= len(found) and not only:
             return None
-        entry = found[overall % len(found)]
+        entry = found[slot if slot < len(found) else in_cell % len(found)]
         take.model = entry.model
         return entry.events()
 
@@ -122,8 +130,8 @@ class Recorder:
         """The work of ``take`` is done, or was replayed."""
         take.model, take.events = take.model or model, events
         with self._lock:
-            if frontend.current().execution() is not None:
-                self._done.append(take)
+            if take.done_in_cell is not None:
+                take.done_in_cell.append(take)
             if take.replay is not None or self.mode not in ("on", "refresh"):
                 return
             try:

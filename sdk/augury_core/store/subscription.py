@@ -24,7 +24,7 @@ class Courier(Generic[T]):
     """
 
     def __init__(
-        self, callback: Callable[[T], object], on_error: Callable[[], object] = lambda: None
+        self, callback: Callable[[T], object], on_error: Callable[[T], object] = lambda item: None
     ) -> None:
         self.cancelled = False
         self._callback, self._on_error = callback, on_error
@@ -68,7 +68,7 @@ class Courier(Generic[T]):
                 where = self._loop if self._loop and self._loop.is_running() else loop.background()
                 asyncio.run_coroutine_threadsafe(result, where).result()
         except BaseException as error:
-            self._on_error()
+            self._on_error(item)
             if not self._warned:
                 self._warned = True
                 name = getattr(self._callback, "__name__", "A callback")

@@ -1,6 +1,5 @@
 """The type of a team's answer, also where a session was opened without its ``return_type``."""
 
-import json
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,8 +39,8 @@ class AnswerType:
             if self.reader:
                 self.reader.read(draft)
             elif self.schema:
-                json.loads(draft)
-        except (AugmentParseError, ValueError, RecursionError) as error:
+                _check_against(self.schema, draft)
+        except AugmentParseError as error:
             raise Refusal(
                 f"Not sent: after FINAL: must come JSON of the form {self.sketch}. {error}"
             ) from None
@@ -50,7 +49,25 @@ class AnswerType:
         value, detail = None, ended.detail
         if ended.reason in (Reason.COMPLETED, Reason.IDLE):
             try:
-                value = self.reader.read(ended.text).value if self.reader else ended.text or None
+                value = self._value(ended.text)
             except AugmentParseError as error:
                 detail = f"The team's last word does not fit the return type, so there is no value. {error}"
         return Result(value, ended.text, ended.reason, usage, detail)
+
+    def _value(self, text: str) -> Any:
+        if self.reader:
+            return self.reader.read(text).value
+        return _check_against(self.schema, text) if self.schema else text or None
+
+
+def _check_against(schema: dict[str, Any], text: str) -> Any:
+    """The JSON data in ``text``, for a session whose type is known only by its stored schema."""
+    from jsonschema import Draft202012Validator
+
+    validator = Draft202012Validator(schema)
+    data = result_type(dict if schema.get("type") == "object" else None).read(text).data
+    if isinstance(data, dict) and data.keys() == {"result"} and not validator.is_valid(data):
+        data = data["result"]
+    if problem := next(validator.iter_errors(data), None):
+        raise AugmentParseError(f"{problem.json_path}: {problem.message[:500]}")
+    return data

@@ -2,8 +2,9 @@
 
 import asyncio
 import importlib
+import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from augury_core import loop
@@ -14,6 +15,7 @@ from augury_core.team import posting, protocol, recovery
 from augury_core.team.answers import AnswerType
 from augury_core.team.crew import Crew
 from augury_core.team.file.config import TeamConfig
+from augury_core.team.file.load import from_mapping
 from augury_core.team.humans import Humans
 from augury_core.team.ledger import Ledger
 from augury_core.team.protocol import Events
@@ -58,13 +60,23 @@ class Control:
     @property
     def driving(self) -> bool:
         """Whether this process runs a turn, or still winds one down."""
+        if self._runner and self._runner.loop.is_closed():
+            self._runner.give_up()
         return self._runner is not None and not self._runner.done.done()
 
+    @property
+    def paused_loop(self) -> asyncio.AbstractEventLoop | None:
+        """The turn's loop if its owner has left it standing. Whoever blocks for the session must run it."""
+        runner = self._runner if self.driving else None
+        return runner.loop if runner and runner.loop is self._loop and not runner.loop.is_running() else None
+
     async def idle(self) -> None:
-        if self._runner:
+        if self._runner and self.driving:
             await asyncio.wrap_future(self._runner.done)
 
     def send(self, text: str) -> None:
+        if problem := posting.content_problem(text):
+            raise ValidationError(problem)
         if not self._tape.already_sent(text):
             self._act(("send", text), lambda: posting.human_message(self._state, text))
 
@@ -103,13 +115,19 @@ class Control:
                 self.chat = importlib.import_module("augury_core.channels").connect(self._session)
 
     def _settle(self, answer: RequestSettled) -> bool:
-        def events() -> Events:
-            if not self._state.turn and answer.by != "augury":
-                yield from protocol.go_on(self._state)
-            yield from protocol.settle(self._state, answer)
+        state = self._state
+        expires = request.expires if (request := state.requests.get(answer.id)) else None
+        late = expires is not None and expires <= time.time() and answer.by != "augury"
+        given = replace(answer, outcome="expired", text="", by="augury") if late else answer
 
-        move = (answer.outcome, answer.id, answer.text)
-        return self._act(move, events, lambda: answer.id in self._state.requests)
+        def events() -> Events:
+            was_stopped = state.ended is not None and state.ended.reason is Reason.STOPPED
+            if not state.turn and given.by != "augury" and not (was_stopped and given.outcome == "denied"):
+                yield from protocol.go_on(state)
+            yield from protocol.settle(state, given)
+
+        move = (given.outcome, given.id, given.text)
+        return self._act(move, events, lambda: given.id in state.requests) and not late
 
     def _act(
         self, move: tuple[str, ...], events: Callable[[], Events], is_due: Callable[[], bool] = lambda: True
@@ -139,6 +157,8 @@ class Control:
 
     def _get_ready(self) -> None:
         options = self._options
+        if self._crew is None and self._state.begun:
+            from_mapping(self._ledger.start.team)  # It could be read without its variables, but cannot run.
         self._crew = self._crew or Crew(
             self._ledger, self.humans, options.answer, options.functions, self._backends
         )
@@ -163,10 +183,8 @@ class Control:
 
 def first_task(config: TeamConfig, task: str | None) -> str:
     task = task or config.task or ""
-    if not task.strip() and all(agent.scripted for agent in config.agents):
-        return ""
-    if not task.strip():
+    if task and (problem := posting.content_problem(task)):
+        raise ValidationError(f"The task cannot be used. {problem}")
+    if not task and not all(agent.scripted for agent in config.agents):
         raise ValidationError("The team has no task. Pass one to start(), or add `task:` to the team file.")
-    if problem := posting.content_problem(task):
-        raise ValidationError(problem)
     return task

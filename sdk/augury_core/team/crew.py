@@ -1,5 +1,6 @@
 """A team file's agents made ready to work: their models, prompts and tools."""
 
+import warnings
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -118,6 +119,9 @@ class Crew:
         # A model held to a schema is small and slow. It is offered only the tools that someone asked for.
         asked_for = "tools" in config.model_fields_set | agent.model_fields_set
         self._tool_moves[agent.id] = [Move(t.spec) for t in (workspace | own if asked_for else own).values()]
+        if missing := member.used_tools - {*tools, *workspace, *own}:
+            advice = "Pass functions= to Session.open"
+            warnings.warn(f"{agent.id} no longer has {', '.join(sorted(missing))}. {advice}.", stacklevel=1)
         return Agent(
             name=agent.id,
             backend=scripted.ScriptedBackend(agent, member) if agent.scripted else self._backends[agent.id],

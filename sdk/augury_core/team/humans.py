@@ -43,7 +43,9 @@ class Humans:
         if isinstance(event, RequestOpened):
             self.announce()
 
-    def _callback_failed(self) -> None:
-        # It has left a request unanswered. Counting on it further would make the session hang.
-        self._courier = None
-        self.on_change()
+    def _callback_failed(self, request: Request) -> None:
+        if request.kind != "gate":
+            request.deny("The program that stands for the human failed.", by="augury")
+        elif not request.settled:  # A no would only bring the next draft, so the turn ends as needs_human.
+            self._courier = None
+            self.on_change()

@@ -147,8 +147,6 @@ def ask_user(
 
 def human_message(state: State, text: str) -> Events:
     """The human writes. That starts a turn where none runs, and a new round after the end."""
-    if problem := content_problem(text):
-        raise ValidationError(problem)
     if not state.begun:
         yield from protocol.begin_session(state, text)
         return
@@ -183,7 +181,9 @@ def human_message(state: State, text: str) -> Events:
     yield from protocol.review_gate(state)
 
 
-def content_problem(text: str) -> str:
+def content_problem(text: object) -> str:
+    if not isinstance(text, str):
+        return f"A message is a str, not {type(text).__name__}."
     if not text.strip():
         return "The message is empty."
     if len(text.encode(errors="replace")) > limits.MESSAGE_BYTES.value:

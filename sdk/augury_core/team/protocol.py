@@ -87,8 +87,9 @@ def change_roster(state: State, active: Sequence[str], submitter: str) -> Events
 
 def brief(state: State) -> str:
     """What an agent must know, however late it joins and however much it forgets."""
-    lines = [f"Task: {task}" for task in state.tasks[:1]]
-    lines += [f"Then the human asked: {task}" for task in state.tasks[1:][-1:]]
+    lines = [f"Task: {state.task}"] if state.task else []
+    if state.last_asked:
+        lines.append(f"The human's latest message: {state.last_asked}")
     if state.plan:
         lines.append(f"Agreed plan: {state.plan}")
     if state.gate.draft:

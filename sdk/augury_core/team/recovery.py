@@ -5,11 +5,21 @@ from dataclasses import replace
 
 from augury_core.agent.step import UNKNOWN_OUTCOME
 from augury_core.errors import ValidationError
-from augury_core.events import Event, MessageSent, Reason, SessionStarted, ToolFinished
+from augury_core.events import (
+    Event,
+    MailSent,
+    MessageSent,
+    PhaseChanged,
+    Reason,
+    RosterChanged,
+    SessionStarted,
+    ToolFinished,
+)
 from augury_core.team import protocol
 from augury_core.team.protocol import Events
 from augury_core.team.state import State
 
+_ROSTER_CHANGE = (PhaseChanged, RosterChanged, MailSent)
 CUT_OFF = "The turn was cut off here. Resume the session to go on."
 
 
@@ -49,10 +59,12 @@ def _late_result(state: State, request_id: str, result: str) -> ToolFinished:
 
 
 def forked_events(events: Iterable[Event], at: int, new_id: str) -> list[Event]:
-    """The events up to ``at``. Where that is an agent's message, the result of its call comes along."""
+    """The events up to ``at``. A message keeps its call's result, and a new phase keeps its roster."""
     kept: list[Event] = []
     for event in events:
-        if event.seq <= at:
+        if event.seq <= at or (
+            kept and isinstance(kept[-1], _ROSTER_CHANGE) and isinstance(event, _ROSTER_CHANGE[1:])
+        ):
             kept.append(event)
         elif not (kept and isinstance(last := kept[-1], MessageSent) and last.step):
             break

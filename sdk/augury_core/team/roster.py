@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from augury_core.team.signals import MARKS
 
-_LINE = re.compile(rf"{MARKS}(ASSIGN|SUBMITTER|SPLIT)\b[ \t*_`:@]*(.*)", re.IGNORECASE | re.ASCII)
+_LINE = re.compile(rf"{MARKS}(ASSIGN|SUBMITTER|SPLIT)\b([^:]*):[ \t*_`@]*(.*)", re.IGNORECASE | re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -29,15 +29,16 @@ def split(plan: str, pool: Sequence[str], active: Sequence[str], most: int) -> S
     """What the lines of an agreed plan decide. Past ``most``, the submitter and the first named stay."""
     assigned: list[str] = []
     submitter, no_split = "", False
-    for match in filter(None, map(_LINE.match, plan.splitlines())):
-        keyword, rest = match[1].upper(), match[2]
-        if keyword == "SPLIT":
-            no_split = no_split or bool(leading_id(rest, ["none"]))
-        elif name := leading_id(rest, pool):
-            if keyword == "ASSIGN":
-                assigned.append(name)
-            else:
-                submitter = name
+    ids = {name.casefold(): name for name in pool}
+    for match in filter(None, map(_LINE.match, re.split(r"[\r\n;]", plan))):
+        keyword, before, after = match[1].upper(), match[2].strip(" \t*_`"), match[3]
+        if keyword == "ASSIGN":
+            names = [name.strip(" \t*`@").casefold() for name in before.split(",")]
+            assigned += [ids[name] for name in names if name in ids]
+        elif keyword == "SPLIT" and not before:
+            no_split = no_split or bool(leading_id(after, ["none"]))
+        elif not before:
+            submitter = leading_id(after, pool) or submitter
     named = [submitter] if submitter and no_split else [submitter, *assigned] if submitter else assigned
     chosen = list(dict.fromkeys(named))[:most]
     return Split(tuple(name for name in pool if name in chosen) or tuple(active), submitter, no_split)

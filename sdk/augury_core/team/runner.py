@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections import Counter
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from contextlib import suppress
@@ -10,29 +9,26 @@ from typing import Any
 
 from augury_core import loop
 from augury_core.agent.approvals import NO_HUMAN
-from augury_core.agent.compaction import compact
-from augury_core.agent.step import Agent
-from augury_core.backend import Reply
-from augury_core.errors import AugmentError, ContextOverflowError, PermissionDeniedError, StoreError
+from augury_core.errors import StoreError
 from augury_core.events import (
     Event,
     MailSent,
     MessageSent,
+    Phase,
     Reason,
     RequestOpened,
     RequestSettled,
     TurnEnded,
     TurnStarted,
 )
-from augury_core.team import prompts, protocol, schedule
+from augury_core.team import protocol, schedule
 from augury_core.team.crew import Crew
 from augury_core.team.humans import Humans
 from augury_core.team.ledger import Ledger
 from augury_core.team.scripted import ScriptedBackend
+from augury_core.team.stepper import Stepper
 
 _NEWS = (MessageSent, MailSent, RequestOpened, RequestSettled, TurnStarted, TurnEnded)
-_OVERFLOWS = 4
-"""How often running a conversation is cut to a third before its model counts as too small."""
 
 
 class Runner:
@@ -49,11 +45,11 @@ class Runner:
         self.done: Future[None] = Future()
         self.done.set_running_or_notify_cancel()  # A waiter that gives up must not cancel it.
         self._ledger, self._state, self._crew, self._humans = ledger, ledger.state, crew, humans
-        self._loop, self._on_finish = home, on_finish
+        self.loop, self._on_finish = home, on_finish
         self._news = asyncio.Event()
         self._steps: dict[str, asyncio.Task[None]] = {}
         self._late_calls: dict[str, asyncio.Task[None]] = {}
-        self._overflows: Counter[str] = Counter()
+        self._stepper = Stepper(ledger, crew)
         self._abandon = False
         self._scripts = {
             name: agent.backend
@@ -65,7 +61,21 @@ class Runner:
         humans.on_change = self._wake
         # The loop holds its tasks weakly, and a session must run on when its user keeps no reference.
         _RUNNING.add(self)
-        self._main = asyncio.run_coroutine_threadsafe(self._run(), home)
+        if loop.running() is home:
+            self._launch()
+        else:
+            home.call_soon_threadsafe(self._launch)
+
+    def _launch(self) -> None:
+        self._main = self.loop.create_task(self._run())
+        self._main.add_done_callback(lambda task: self.give_up())
+
+    def give_up(self) -> None:
+        """End the turn, if it is not over, because nothing will run on its loop again."""
+        with self._ledger.log.lock:
+            if not self.done.done():
+                self._end(Reason.STOPPED, "Its event loop was shut down. Resume the session to go on.")
+                self._finish()
 
     def _on_event(self, event: Event) -> None:
         if isinstance(event, _NEWS):
@@ -73,10 +83,10 @@ class Runner:
             self._wake()
 
     def _wake(self) -> None:
-        if loop.running() is self._loop:
+        if loop.running() is self.loop:
             self._news.set()
-        elif not self._loop.is_closed():
-            self._loop.call_soon_threadsafe(self._news.set)
+        elif not self.loop.is_closed():
+            self.loop.call_soon_threadsafe(self._news.set)
 
     async def _run(self) -> None:
         try:
@@ -93,20 +103,15 @@ class Runner:
                     await self._cancel_all()
                     continue
                 due = self._next_deadline()
-                alarm = self._loop.call_later(due - time.time(), self._news.set) if due else None
+                alarm = self.loop.call_later(due - time.time(), self._news.set) if due else None
                 await self._news.wait()
                 if alarm:
                     alarm.cancel()
-        except BaseException as error:
-            if isinstance(error, Exception):
-                self._end(Reason.ERROR, f"Augury itself failed, with {error!r}. Please report this.")
-            else:
-                self._end(Reason.STOPPED, "Its event loop was shut down. Resume the session to go on.")
-            try:
-                await self._cancel_all()
-            finally:
-                self._finish()
+        except Exception as error:
+            self._end(Reason.ERROR, f"Augury itself failed, with {error!r}. Please report this.")
             raise
+        finally:
+            await self._cancel_all()
 
     @property
     def _in_flight(self) -> list[asyncio.Task[None]]:
@@ -153,12 +158,16 @@ class Runner:
         with self._ledger.log.lock:
             turn, seconds = self._state.turn, self._state.config.budget.seconds
             times = [request.expires for request in self._state.requests.values() if request.expires]
+            seconds = 0 if self._state.phase is Phase.COMPLETED else seconds
             return min([*times, turn.started + seconds] if turn and seconds else times, default=None)
 
     def _advance(self) -> None:
         state = self._state
         assert state.turn is not None
-        if 0 < (seconds := state.config.budget.seconds) <= time.time() - state.turn.started:
+        if state.phase is Phase.COMPLETED:
+            for step in self._steps.values():
+                step.cancel()
+        elif 0 < (seconds := state.config.budget.seconds) <= time.time() - state.turn.started:
             self._end(
                 Reason.BUDGET, f"The turn used its {seconds:g} seconds. Resume, or raise budget.seconds."
             )
@@ -167,7 +176,7 @@ class Runner:
         due = self._due()
         spent = schedule.spent(state) if due else None
         for name in () if spent else due:
-            self._spawn(self._steps, name, self._work(self._crew.agents[name]))
+            self._spawn(self._steps, name, self._stepper.work(self._crew.agents[name]))
         if not self._in_flight:
             self._ledger.record(
                 [spent] if spent else schedule.when_all_parked(state, human=self._humans.present())
@@ -205,13 +214,17 @@ class Runner:
         ]
         if scripts and not any(name in self._steps for name in scripts):
             after = scripts.index(state.last_scripted) + 1 if state.last_scripted else 0
-            unfinished = [name for name in scripts if state.members[name].conversation.open_calls]
+            unfinished = [
+                name
+                for name in scripts
+                if state.members[name].conversation.open_calls and self._has_work(name)
+            ]
             due += (unfinished or [n for n in scripts[after:] + scripts[:after] if self._has_work(n)])[:1]
         return due
 
     def _has_work(self, name: str) -> bool:
         if self._state.members[name].conversation.open_calls:
-            return True
+            return self._state.phase is not Phase.COMPLETED
         return schedule.wants_step(self._state, name) and not (
             name in self._scripts and self._scripts[name].exhausted
         )
@@ -223,64 +236,8 @@ class Runner:
             if not task.cancelled() and isinstance(error := task.exception(), StoreError):
                 self._halt(error)
 
-        tasks[key] = self._loop.create_task(work)
+        tasks[key] = self.loop.create_task(work)
         tasks[key].add_done_callback(done)
-
-    async def _work(self, agent: Agent) -> None:
-        try:
-            if agent.conversation.open_calls:
-                await agent.run_open_calls()
-            else:
-                await self._step(agent)
-        except StoreError:
-            raise
-        except Exception as error:
-            cause = str(error) if isinstance(error, AugmentError) else f"{type(error).__name__}: {error}"
-            self._ledger.record(protocol.fail(self._state, agent.name, cause))
-
-    async def _step(self, agent: Agent) -> None:
-        state, settings = self._state, self._state.config.session.checkpoint.compact
-        if (
-            settings.enabled
-            and agent.conversation.chars > settings.soft_limit_chars
-            and self._may_step(agent)
-        ):
-            tail = min(settings.keep_tail_chars, settings.soft_limit_chars // 2)
-            by_model = settings.llm_summary and agent.name not in self._scripts
-            await compact(
-                agent,
-                protocol.brief(state),
-                chars=tail,
-                entries=settings.keep_tail_messages,
-                by_model=by_model,
-            )
-        with self._ledger.log.lock:
-            if not self._may_step(agent):
-                return
-            history = agent.conversation.history
-            owes_reply = history and not isinstance(history[-1], Reply)
-            if prompt := prompts.next_prompt(state, agent.name) or ("" if owes_reply else "(augury) Go on."):
-                agent.tell(prompt)
-            moves = self._crew.moves(agent.name)
-        try:
-            await agent.step(moves=moves)
-            self._overflows[agent.name] = 0
-        except PermissionDeniedError:
-            pass  # An ACP agent that falls silent after a denial has not failed.
-        except ContextOverflowError:
-            self._overflows[agent.name] += 1
-            tail = min(settings.keep_tail_chars, agent.conversation.chars // 3)
-            if not settings.enabled or self._overflows[agent.name] > _OVERFLOWS:
-                raise
-            if not await compact(
-                agent, protocol.brief(state), chars=tail, entries=settings.keep_tail_messages
-            ):
-                raise
-
-    def _may_step(self, agent: Agent) -> bool:
-        """Asked again just before each call, since other steps begin between the decision and the call."""
-        state = self._state
-        return bool(state.turn) and not schedule.spent(state) and schedule.wants_step(state, agent.name)
 
 
 _RUNNING: set[Runner] = set()

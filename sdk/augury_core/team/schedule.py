@@ -1,10 +1,12 @@
 """Who takes a step, and what happens when no one will."""
 
-from augury_core.events import MailSent, Phase, Reason, TurnEnded
+from collections import Counter
+
+from augury_core.events import MailSent, MessageSent, Phase, Reason, TurnEnded
 from augury_core.team import attention, protocol
 from augury_core.team.moves import legal_moves
 from augury_core.team.protocol import Events
-from augury_core.team.state import Member, State
+from augury_core.team.state import HUMAN, Member, State
 
 _FRUITLESS_STEPS = 10
 """An agent whose calls have all failed this many steps running is parked, or it could spend without end."""
@@ -70,6 +72,7 @@ def when_all_parked(state: State, *, human: bool) -> Events:
             )
     elif state.phase is Phase.COMPLETED:
         yield protocol.end(state, Reason.COMPLETED)
+        yield from _follow_up_unread(state)
     elif not state.active:
         errors = {member.error: member.id for member in state.members.values() if member.error}
         yield protocol.end(
@@ -79,6 +82,24 @@ def when_all_parked(state: State, *, human: bool) -> Events:
         yield protocol.end(state, Reason.IDLE)
     else:
         yield from _when_stuck(state, human)
+
+
+def _follow_up_unread(state: State) -> Events:
+    """A human's message that came too late for any agent to read it counts as one after the end."""
+    unread = {
+        name: [
+            mail.item
+            for mail in state.members[name].inbox
+            if isinstance(mail.item, MessageSent) and mail.item.author == HUMAN and not mail.item.signal
+        ]
+        for name in state.active
+    }
+    readers = Counter(message.seq for messages in unread.values() for message in messages)
+    missed = [m for messages in unread.values() for m in messages if readers[m.seq] == len(m.targets)]
+    if missed:
+        yield from protocol.begin_follow_up(state, missed[-1].content)
+        for name in [name for name in state.active if not unread.get(name)]:
+            yield MailSent(agent=name, text=protocol.brief(state))
 
 
 def _when_stuck(state: State, human: bool) -> Events:

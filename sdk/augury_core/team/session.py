@@ -114,7 +114,7 @@ class Session(Generic[T]):
 
     def wait(self, timeout: float | None = None) -> Result[T]:
         """Block until the turn ends. A time-out or an interrupt ends the wait, and the session runs on."""
-        return loop.block(self._wait(timeout))
+        return loop.block(self._wait(timeout), self._control.paused_loop)
 
     def __await__(self) -> Generator[Any, None, Result[T]]:
         with frontend.current().waiting(blocking=False):
@@ -122,7 +122,7 @@ class Session(Generic[T]):
 
     def close(self) -> None:
         """Stop, and end the agents' processes and the chat connections. The session can still be read."""
-        loop.block(self.aclose())
+        loop.block(self.aclose(), self._control.paused_loop)
 
     async def aclose(self) -> None:
         """``close``, for async code."""
@@ -266,7 +266,7 @@ class Session(Generic[T]):
             frontend.current().attend(self)
         ending = asyncio.ensure_future(self._end_of_turn())
         try:
-            await asyncio.wait([ending], timeout=timeout)
+            await asyncio.wait([ending], timeout=timeout if self._running else None)
             if not ending.done():
                 raise TimeoutError(f"The session is still running after {timeout:g} seconds.")
         finally:

@@ -55,7 +55,11 @@ class Member:
     """It has read something, mail or a tool's result, that it has not yet replied to."""
     silent_replies: int = 0
     fruitless_steps: int = 0
-    """Steps running, since its last mail, in which no call worked."""
+    """Steps running, since its last mail, in which no call did anything new."""
+    call: tuple[object, ...] = ()
+    """The name and arguments of its latest call."""
+    last_outcome: object = None
+    used_tools: set[str] = field(default_factory=set)
     step: int = 0
     calling: bool = False
     model: str = ""
@@ -105,7 +109,7 @@ class State:
         self.threads: dict[str, tuple[str, ...]] = {HUMAN: ()}
         self.messages: list[MessageSent] = []
         self.by_thread: dict[str, list[MessageSent]] = {HUMAN: []}
-        self.tasks: list[str] = []
+        self.task = self.last_asked = ""
         self.plan = self.answer = self.last_said = self.last_scripted = ""
         self.phases: tuple[Phase, ...] = ()
         self.phase: Phase | None = None
@@ -119,6 +123,7 @@ class State:
         self.replayed = False
         self.steps = self.seq = 0
         self.usage = Usage()
+        self._capped = bool(config.max_steps or config.budget.tokens or config.budget.seconds)
         self._scripted = {agent.id for agent in config.agents if agent.scripted}
 
     @property
@@ -188,8 +193,8 @@ class State:
         if event.phases:
             self.phases, self.phase, self.gate = event.phases, event.phases[0], Gate()
             self.answer = self.last_said = ""
-        if event.task:
-            self.tasks.append(event.task)
+        if first:
+            self.task = event.task
         for name in self.active if first else ():  # A later task comes as the human's message.
             self.members[name].deliver(Mail(f"Task: {event.task}" if event.task else "Begin."), calls=True)
         self.gate.reminded = False
@@ -236,8 +241,16 @@ class State:
                 self.last_said = event.text.strip() or self.last_said
                 if member.id in self._scripted:
                     self.last_scripted = member.id
+            case ToolStarted(request=""):
+                member.call = (event.name, event.arguments)
             case ToolFinished(request="", status="completed" | "pending_approval"):
-                member.fruitless_steps = 0
+                # Doing the same again for the same result is fruitless too, where no cap would end it.
+                outcome = (member.call, event.result)
+                if outcome != member.last_outcome or self._capped:
+                    member.fruitless_steps = 0
+                member.last_outcome = outcome
+                if not event.remote:
+                    member.used_tools.add(event.name)
                 if event.name == "send_message" and member.id in self.gate.votes:
                     member.mid_thought = False
             case MailSent():
@@ -296,7 +309,9 @@ class State:
             self.members[name].deliver(mail, calls=calls, score=score)
         self.messages.append(message)
         self.by_thread[message.thread].append(message)
-        if message.author != HUMAN:
+        if message.author == HUMAN and not message.signal:
+            self.last_asked, self.last_said = message.content, ""
+        elif message.author != HUMAN and self.members[message.author].call[:1] != ("ask_user",):
             self.last_said = message.content
 
     def _count(self, message: MessageSent) -> None:

@@ -26,7 +26,7 @@ def snapshot(ledger: Ledger, models: Mapping[str, str], *, running: bool, read_o
     scripted = any(agent.scripted for agent in config.agents)
     return Snapshot(
         seq=state.seq,
-        task=state.tasks[0] if state.tasks else config.task or "",
+        task=state.task or config.task or "",
         running=running,
         phases=state.phases or protocol.first_phases(config),
         phase=state.phase,

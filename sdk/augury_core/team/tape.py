@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 from augury_core.events import Event, MessageSent, Reason, TurnStarted
 from augury_core.store.recordings import RECORDER, Take
+from augury_core.team import signals
 from augury_core.team.answers import AnswerType
+from augury_core.team.file.variables import expand
 from augury_core.team.ledger import Ledger
 from augury_core.team.state import HUMAN
 from augury_core.tools.tool import Tool
@@ -21,9 +23,12 @@ class Tape:
 
     def already_sent(self, text: str) -> bool:
         """Whether ``text`` was sent in mid-turn when this was recorded. A replayed turn is over at once."""
-        if found := text in self._sent_in_replay:
-            self._sent_in_replay.remove(text)
-        return found
+        signal = signals.parse(text)
+        for spelling in (text, f"{signal.name}: {signal.body}".strip() if signal else text):
+            if spelling in self._sent_in_replay:
+                self._sent_in_replay.remove(spelling)
+                return True
+        return False
 
     def replays(self, move: tuple[str, ...]) -> bool:
         """Feed the log the turn that ``move`` began, if it is recorded. If not, get ready to record it."""
@@ -35,7 +40,11 @@ class Tape:
             return False
         ledger.record(replace(e, replayed=True) if isinstance(e, TurnStarted) else e for e in take.replay)
         self._sent_in_replay = [
-            e.content for e in take.replay if isinstance(e, MessageSent) and e.author == HUMAN
+            event.content
+            for before, event in pairwise(take.replay)
+            if isinstance(event, MessageSent)
+            and event.author == HUMAN
+            and getattr(before, "outcome", "") != "answered"
         ]
         self.already_sent(move[-1])
         return True
@@ -66,13 +75,13 @@ class Tape:
     def _inputs(self, move: tuple[str, ...]) -> object:
         state = self._ledger.state
         return {
-            "team": self._ledger.start.team,
+            "team": expand(self._ledger.start.team)[0],
             "schema": self._answer.schema,
             "functions": {
                 agent: [(tool.spec.name, tool.spec.description, tool.spec.parameters) for tool in tools]
                 for agent, tools in self._functions.items()
             },
             # The length of the log and its last words tell two pasts apart, at a cost that does not grow.
-            "past": [state.seq, state.tasks, state.last_said, [m.content for m in state.messages[-50:]]],
+            "past": [state.seq, state.task, state.last_said, [m.content for m in state.messages[-50:]]],
             "move": move,
         }

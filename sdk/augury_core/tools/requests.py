@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from augury_core.errors import ValidationError
 from augury_core.events import Event, RequestOpened, RequestSettled
 from augury_core.events.agent import Outcome, RequestKind
+from augury_core.limits import MESSAGE_BYTES
 from augury_core.store.log import EventLog
 
 
@@ -67,6 +68,8 @@ class Request:
         """Answer a question."""
         if self.kind != "question":
             raise ValidationError(f"This is a {self.kind} request. Use request.approve() or .deny(reason).")
+        if text is None or not str(text).strip():
+            raise ValidationError("The answer is empty. To give none, use request.deny().")
         return self._desk.settle(self, "answered", text, by)
 
     def when_settled(self, callback: Callable[[], object]) -> None:
@@ -113,6 +116,9 @@ class Requests:
         return f"request-{self.log.seq + 1}"
 
     def settle(self, request: Request, outcome: Outcome, text: str = "", by: str = "augury") -> bool:
+        text, by = "" if text is None else str(text), str(by)
+        if len(text.encode(errors="replace")) > MESSAGE_BYTES.value:
+            raise ValidationError(MESSAGE_BYTES.refusal("The answer"))
         with self.log.lock:
             agent, run = request.agent, request.opened.run
             return request.settled is None and self.record(

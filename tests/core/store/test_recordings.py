@@ -48,7 +48,13 @@ def colleague(monkeypatch, restart):
 @pytest.fixture
 def cell(monkeypatch):
     """Begins the next run of a cell."""
-    return lambda: monkeypatch.setattr(frontend.Frontend, "execution", lambda self, run=object(): run)  # noqa: B008
+
+    def run(cell_id=None):
+        execution = object()
+        monkeypatch.setattr(frontend.Frontend, "execution", lambda self: execution)
+        monkeypatch.setattr(frontend.Frontend, "cell", lambda self: cell_id or execution)
+
+    return run
 
 
 @dataclass
@@ -192,3 +198,13 @@ def test_a_line_that_is_no_recording_is_named(restart, line, cause):
     Path(recordings.DEFAULT_FILE).write_text(line + "\n")
     with pytest.raises(ReplayError, match=cause):
         restart("on")
+
+
+def test_save_keeps_what_each_cell_shows_now(mock, restart, cell):
+    def run(*cells):
+        return [cell(name) or Auggie().run("Roll", int) for name in cells]
+
+    assert run("first", "second", "first") == [1, 2, 3]
+    assert recordings.RECORDER.save() == 2
+    restart("only")
+    assert run("first", "second", "second", "first") == [3, 2, 2, 3]

@@ -81,6 +81,8 @@ POOL = ["agent-1", "agent-2", "agent-10", "writer"]
         ("ASSIGN agent-10: search", 4, (("agent-10",), "", False)),
         ("- **ASSIGN** Agent-1: a\r\nsubmitter: @writer.", 4, (("agent-1", "writer"), "writer", False)),
         ("SPLIT: none\nASSIGN agent-1: a\nSUBMITTER: writer", 4, (("writer",), "writer", True)),
+        ("Assign writer the checks: later\nSplit none of the files", 4, (("agent-1", "agent-2"), "", False)),
+        ("ASSIGN agent-1, writer: both", 4, (("agent-1", "writer"), "", False)),
         ("SPLIT: None", 4, (("agent-1", "agent-2"), "", True)),
         (
             "We ASSIGN writer: later\nASSIGN agent-3: x\nSPLIT: nonetheless",
