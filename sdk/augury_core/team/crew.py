@@ -16,7 +16,8 @@ from augury_core.errors import ValidationError
 from augury_core.events import Concern
 from augury_core.team import constrained, prompts, protocol, scripted
 from augury_core.team.answers import AnswerType
-from augury_core.team.file.config import AgentConfig, TeamConfig
+from augury_core.team.file.agents import AgentConfig
+from augury_core.team.file.config import TeamConfig
 from augury_core.team.humans import Humans
 from augury_core.team.ledger import Ledger
 from augury_core.team.message_tools import message_tools

@@ -193,7 +193,8 @@ def content_problem(text: object) -> str:
 
 def _mentions(state: State, text: str) -> tuple[str, ...]:
     """The agents that the human names. A mistyped name at the start would otherwise go to everyone."""
-    ids, named = protocol.pool(state.config), {}
+    ids = protocol.pool(state.config)
+    named: dict[str, None] = {}
     for match in re.finditer(r"(?<![\w@])@(?=(\S.{0,199}))", text := text.strip()):
         if name := roster.leading_id(match[1], ids):
             named[name] = None

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from augury_core.events import MessageSent
 from augury_core.team import protocol, schedule
-from augury_core.team.file.config import AgentConfig, TeamConfig
+from augury_core.team.file.agents import AgentConfig
+from augury_core.team.file.config import TeamConfig
 from augury_core.team.moves import describe
 from augury_core.team.state import Mail, State
 

@@ -111,7 +111,8 @@ class Runner:
             self._end(Reason.ERROR, f"Augury itself failed, with {error!r}. Please report this.")
             raise
         finally:
-            await self._cancel_all()
+            if not self.loop.is_closed():
+                await self._cancel_all()
 
     @property
     def _in_flight(self) -> list[asyncio.Task[None]]:

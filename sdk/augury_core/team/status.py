@@ -7,7 +7,8 @@ from augury_core.agent import choice
 from augury_core.events import MessageSent
 from augury_core.team import protocol, schedule
 from augury_core.team.crew import policy_of
-from augury_core.team.file.config import AgentConfig, TeamConfig
+from augury_core.team.file.agents import AgentConfig
+from augury_core.team.file.config import TeamConfig
 from augury_core.team.ledger import Ledger
 from augury_core.team.snapshot import AgentStatus, Snapshot
 from augury_core.team.state import State
