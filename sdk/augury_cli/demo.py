@@ -11,8 +11,15 @@ from augury_core.events import Event, TextStreamed
 
 REPORT = (
     "At 02:10 the checkout service went down, because the disk of its database was full. "
-    "1200 customers could not pay. Old logs were deleted, and checkout was back after 45 minutes."
+    "No alert watches that disk. 1200 customers could not pay. Checkout was back after 45 minutes."
 )
+TEAM = {
+    "task": f"Write a ticket to prevent this incident. {REPORT}",
+    "max_steps": 30,
+    "protocol": {"human_approval": {"P5_SUBMIT": True}},
+}
+ROLES = {"analyst": "You find the cause.", "engineer": "You find what was missing, and how to add it."}
+_READ_ONLY = {"shell": {"enabled": False}, "web": {"enabled": False}, "file": {"edit_enabled": False}}
 
 
 @dataclass
@@ -25,9 +32,9 @@ class Incident:
 
 @dataclass
 class Ticket:
-    title: str
-    team: Literal["database", "network", "frontend"]
-    action: str
+    problem: str
+    owner: Literal["database", "network", "frontend"]
+    fix: str
 
 
 def demo(model: str | None) -> int:
@@ -36,7 +43,7 @@ def demo(model: str | None) -> int:
         say("\n1. One agent turns a report into an Incident", "bold")
         say(REPORT, "italic")
         agent.log.follow(_stream)
-        incident = agent.run(f"Extract the incident from this report.\n{REPORT}", return_type=Incident)
+        incident = agent.run(f"Extract the incident from this report. {REPORT}", return_type=Incident)
         say(f"\n{incident!r}", "green")
 
         say("\n2. Two agents agree on a Ticket, and then ask for approval", "bold")
@@ -49,22 +56,10 @@ def _stream(event: Event) -> None:
 
 
 def _decide(model: str) -> int:
-    team = Team.from_dict(
-        {
-            "task": f"Write a ticket that keeps this from happening again. {REPORT}",
-            "max_steps": 30,
-            "agents": [
-                {"id": "analyst", "model": model, "role_custom": "You find the cause and the fix."},
-                {"id": "checker", "model": model, "role_custom": "You check facts against the report."},
-            ],
-            "protocol": {"human_approval": {"P5_SUBMIT": True}},
-            "tools": {
-                "shell": {"enabled": False},
-                "web": {"enabled": False},
-                "file": {"edit_enabled": False},
-            },
-        }
-    )
+    agents = [{"id": name, "model": model, "role_custom": role} for name, role in ROLES.items()]
+    # The embedded model is offered tools only where the team mentions them, and they would slow it down.
+    tools = {} if model.partition(":")[0] == "local" else {"tools": _READ_ONLY}
+    team = Team.from_dict({**TEAM, "agents": agents, **tools})
     with team.create(return_type=Ticket, on_request=_ask, background=True) as session:
         code = follow(session, session.resume)
         if (result := session.result) and result.value:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from augury_core.agent.step import Move
@@ -14,8 +15,8 @@ from augury_core.team.state import HUMAN, State
 Arguments = dict[str, Any]
 _SENTENCE = {"type": "string", "minLength": 1, "maxLength": 300}
 _QUESTIONS = {
-    Phase.P2_SPLIT: "Can the team do the task with this plan?",
-    Phase.P4_REVIEW: "Do the team's results fit the facts of the task?",
+    Phase.P2_SPLIT: "Does this plan help with the task?",
+    Phase.P4_REVIEW: "Do the team's answers fit the facts of the task?",
     Phase.P5_SUBMIT: "Does this answer fit the facts of the task?",
 }
 
@@ -42,12 +43,12 @@ def signal_moves(state: State, agent: str, answer_schema: dict[str, Any] | None)
 
     moves = [] if legal.owed else [sentence("say", "Reply in one sentence.", "text", "")]
     if "READY" in legal.signals:
-        moves.append(
-            sentence("ready", "Give the key fact for the task, in one short sentence.", "fact", "READY: ")
-        )
+        moves.append(sentence("ready", "Give one fact for your role, in under 12 words.", "fact", "READY: "))
     elif "PROPOSE" in legal.signals:
         shares = _object(dict.fromkeys(state.active, _SENTENCE))
-        moves.append(move("propose", "Give each agent a job, in a few words.", shares, _plan))
+        # Given a job, a small model reports that it is done. Given a question, it answers.
+        asking = "Give each agent a different short question about the task."
+        moves.append(move("propose", asking, shares, partial(_plan, agent)))
     elif "FINAL" in legal.signals and answer_schema:
         moves.append(move("final", "Give the answer to the task.", answer_schema, _typed_final))
     elif "FINAL" in legal.signals:
@@ -56,9 +57,8 @@ def signal_moves(state: State, agent: str, answer_schema: dict[str, Any] | None)
             move("final", "Give the answer to the task.", text, lambda given: f"FINAL: {given.get('answer')}")
         )
     elif state.phase is Phase.P3_EXECUTE and legal.owed:
-        moves.append(
-            sentence("done", "Do your job. Give its result in one short sentence.", "result", "APPROVE: ")
-        )
+        asking = f"Answer in one short sentence: {_share(state.plan, agent)}"
+        moves.append(sentence("done", asking, "answer", "APPROVE: "))
     elif "APPROVE" in legal.signals:
         ballot = _object({"answer": {"enum": ["yes", "no"]}, "why": _SENTENCE})
         moves.append(move("vote", f"{_QUESTIONS[state.phase]} Say why in a few words.", ballot, _vote))
@@ -71,9 +71,16 @@ def _object(fields: Arguments) -> Arguments:
     return {"type": "object", "properties": fields, "required": list(fields)}
 
 
-def _plan(shares: Arguments) -> str:
+def _plan(author: str, shares: Arguments) -> str:
+    """With no submitter, every agent would write the answer, and all drafts but one would be refused."""
     lines = [f"ASSIGN {agent}: {' '.join(str(share).split())}" for agent, share in shares.items()]
-    return "\n".join(["PROPOSE:", *lines])
+    return "\n".join(["PROPOSE:", *lines, f"SUBMITTER: {author}"])
+
+
+def _share(plan: str, agent: str) -> str:
+    start = f"ASSIGN {agent}:"
+    shares = [line.removeprefix(start).strip() for line in plan.splitlines() if line.startswith(start)]
+    return " ".join(shares) or "What did you find for your share of the plan?"
 
 
 def _typed_final(value: Arguments) -> str:
