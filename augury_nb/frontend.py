@@ -24,7 +24,10 @@ class Notebook(Frontend):
         return shell.has_human()
 
     def execution(self) -> object:
-        return shell.execution_id()
+        return shell.execution_id() or shell.execution_count()
+
+    def cell(self) -> object:
+        return shell.cell_id() or self.execution()
 
     def waiting(self, *, blocking: bool) -> AbstractContextManager[None]:
         return BRIDGE.listening()

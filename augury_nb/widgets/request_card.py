@@ -92,6 +92,7 @@ class RequestCards:
     def __init__(self, view: LiveView, colour: Callable[[str], str] = lambda agent: "") -> None:
         self._view, self._colour = view, colour
         self._cards: dict[Request, RequestCard] = {}
+        self._moves = 0
         self._more = view.parts.html("aug-card")
         self.widget = view.parts.box("aug-cards aug-column aug-hidden")
         view.parts.on_close.append(lambda: self._close_all_but(()))
@@ -103,6 +104,10 @@ class RequestCards:
                 parts = Parts(self._view.complain)
                 self._cards[request] = RequestCard(request, parts, self._colour(request.agent), enabled)
         self._more.value = markup.muted(f"{more:,} more will show as you answer these.") if more > 0 else ""
+        if len(self._cards) > len(shown):
+            self._moves += 1
+            self.widget.remove_class(f"aug-moved-{(self._moves + 1) % 2}")
+            self.widget.add_class(f"aug-moved-{self._moves % 2}")
         cards = [self._cards[request].widget for request in shown]
         self.widget.children = (*cards, self._more) if more > 0 else tuple(cards)
         set_visible(self.widget, bool(shown))

@@ -218,3 +218,22 @@ def test_a_saved_notebook_shows_the_result_with_no_kernel(lab):
         expect(notebook.output(0)).not_to_contain_text("widget", use_inner_text=True)
         saved.get_by_text("Transcript").click()
         expect(saved.get_by_text("a fair split")).to_be_visible()
+
+
+def test_a_double_click_does_not_approve_the_card_that_moves_up(lab):
+    calls = [("run_command", {"command": f"echo {word}"}) for word in ("one", "two")]
+    config = modelled("analyst", tools={"approval": {"shell": "require"}})
+    with MockModel(Say(calls=calls), reply=lambda body: "Noted.") as mock:
+        notebook = lab.open([SETUP + start(config) + "session"], env=mock.environment())
+        notebook.run_all()
+        expect(live(notebook).locator(".aug-card")).to_have_count(2)
+        notebook.button("Approve").first.click()
+        expect(live(notebook).locator(".aug-card")).to_have_count(1)
+        # Playwright would wait the moment out, so it is played again and held.
+        while_moving = """cards => {
+            const name = getComputedStyle(cards).animationName;
+            cards.style.animation = `${name} 1000s paused`;
+            cards.style.animationName = "none"; cards.offsetWidth; cards.style.animationName = name;
+            return getComputedStyle(cards.querySelector("button")).pointerEvents;
+        }"""
+        assert live(notebook).locator(".aug-cards").evaluate(while_moving) == "none"
