@@ -51,10 +51,12 @@ def _shell(command: str) -> Concern:
 def _write(call: dict[str, Any], title: str, workspace: Path) -> Concern:
     arguments = call.get("rawInput")
     try:
-        paths = dict.fromkeys(_resolved(path, workspace) for path in _named_paths(call))
+        named = list(_named_paths(call))
+        paths = dict.fromkeys(_resolved(path, workspace) for path in named)
         dangerous = not paths or any(
             not path.is_relative_to(workspace) or path.is_dir() or write_guard.danger(path) for path in paths
         )
+        dangerous |= any(write_guard.danger(workspace / path) for path in named)  # A link's name counts too.
         diff = "\n".join(line for each in _items(call, "content") for line in _diff(each, call, workspace))
     except (OSError, ValueError, RuntimeError):
         return Concern("file_write", True, title, _shown(arguments or call.get("content")), "json")

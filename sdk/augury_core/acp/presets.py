@@ -46,7 +46,7 @@ class AuggieACPClient(StandaloneClient):
         cli_args: Sequence[str] | None = None,
         *,
         approval: Approval = None,
-        on_request: OnRequest = None,
+        on_request: OnRequest | None = None,
     ) -> None:
         super().__init__(listener, approval, on_request)
         self.cli_path = cli_path or "auggie"
@@ -91,7 +91,7 @@ class ClaudeCodeACPClient(StandaloneClient):
         cli_args: Sequence[str] | None = None,
         *,
         approval: Approval = None,
-        on_request: OnRequest = None,
+        on_request: OnRequest | None = None,
     ) -> None:
         super().__init__(listener, approval, on_request)
         self.api_key = api_key or os.environ.get("ANTHROPIC_API_KEY")

@@ -24,7 +24,7 @@ from augury_core.tools.requests import OnRequest, Requests
 class StandaloneClient(ACPClient):
     """All that the presets share. A preset says only which program to run."""
 
-    def __init__(self, listener: object, approval: Approval, on_request: OnRequest) -> None:
+    def __init__(self, listener: object, approval: Approval, on_request: OnRequest | None) -> None:
         self.listener = listener
         self.on_request = on_request
         self._policy = policy_for(approval)

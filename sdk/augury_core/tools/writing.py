@@ -4,6 +4,7 @@ import asyncio
 import os
 import shutil
 import threading
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +17,7 @@ from augury_core.tools.arguments import tool
 from augury_core.tools.diff import unified_diff
 from augury_core.tools.reading import explained, open_regular
 from augury_core.tools.roots import Roots
-from augury_core.tools.tool import Action, Tool, ToolError
+from augury_core.tools.tool import Action, Refusal, Tool, ToolError
 
 MAX_EDITED_BYTES = 4 * 2**20
 # Agents run concurrently, and two edits of one file must both land.
@@ -35,6 +36,14 @@ class _Old:
     @property
     def too_large(self) -> bool:
         return self.status is not None and self.status.st_size > MAX_EDITED_BYTES
+
+    @property
+    def version(self) -> str:
+        """Differs where the content does. Empty if there is no file."""
+        if self.status is None:
+            return ""
+        large = f"{self.status.st_size} {self.status.st_mtime_ns}".encode()
+        return f"{zlib.crc32(large if self.too_large else self.data):08x}"
 
     def encode(self, text: str) -> bytes:
         """``text`` byte for byte, except that bare line feeds follow a file whose lines all end in CRLF."""
@@ -76,17 +85,19 @@ def _action(
         detail = (
             f"The file's {shown.status.st_size:,} bytes are {'kept' if appends else 'replaced'}.\n{detail}"
         )
-    if verb == "Write" and shown.status:
-        # The title is compared after a late approval, so a yes to a new file never replaces one.
-        verb = "Overwrite"
+    # A yes covers only the text that the diff showed as lost. The title is compared after a late approval.
+    replaces = verb == "Write"
+    what = f"Overwrite {target}, version {shown.version}" if replaces and shown.status else f"{verb} {target}"
     # A link's name counts too: what a link named conftest.py leads to is run just the same.
     danger = write_guard.danger(target) or write_guard.danger(roots.as_named(path))
-    title = f"{verb} {printable(str(target))}" + (f" ({danger})" if danger else "")
+    title = printable(what) + (f" ({danger})" if danger else "")
 
     def run() -> str:
         with _one_write_at_a_time, explained(target):
             roots.confirm(path, target)
             old = _read(target)
+            if replaces and old.version != shown.version:
+                raise Refusal(f"{target} changed after this call was made. Read it, and then write again.")
             size = _replace(target, change(old), after_old=appends and old.too_large)
         return f"Wrote {target} ({size:,} bytes)."
 

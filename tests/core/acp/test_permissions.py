@@ -124,3 +124,8 @@ async def test_a_cancel_answers_open_and_later_requests_with_cancelled(tmp_path)
         await asyncio.wait([run])
         assert not agent.pending
         assert until(lambda: peer.outcomes == ["cancelled", "cancelled"])
+
+
+def test_a_write_through_a_link_with_a_dangerous_name_is_dangerous(tmp_path):
+    (tmp_path / "conftest.py").symlink_to("plain.txt")
+    assert concern(write("conftest.py"), tmp_path.resolve()).dangerous

@@ -128,3 +128,10 @@ def test_markdown_is_inert(pieces):
 def test_markdown_too_large_to_parse_is_shown_whole_as_text(text):
     page = Page(render(text))
     assert page.tags == {"pre"} and page.text.strip() == text
+
+
+def test_an_export_over_a_private_file_stays_private(session, tmp_path):
+    path = tmp_path / "private.csv"
+    path.touch(mode=0o600)
+    session.export(path)
+    assert (path.stat().st_mode & 0o777, len(cells(path)) > 1) == (0o600, True)

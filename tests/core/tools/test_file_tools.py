@@ -255,3 +255,14 @@ def test_applying_the_diff_gives_the_new_file(old, new, times):
         if line[0] != "-":
             patched.append(line[1:])
     assert patched + old[at:] == new
+
+
+@pytest.mark.parametrize("existed", [True, False])
+async def test_a_write_that_waited_does_not_replace_what_was_saved_meanwhile(root, prepare, existed):
+    if existed:
+        (root / "notes").write_text("old")
+    action = prepare("write_file", path="notes", content="the agent's")
+    (root / "notes").write_text("mine")
+    with pytest.raises(Refusal, match="changed after"):
+        await action.run()
+    assert (root / "notes").read_text() == "mine"

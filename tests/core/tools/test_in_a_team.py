@@ -46,3 +46,17 @@ def test_a_yes_does_not_cover_a_path_that_was_redirected_while_it_waited(start, 
         request.approve()
         assert statuses(session) == ["pending_approval", "refused"]
     assert not (tmp_path / "conftest.py").exists()
+
+
+@pytest.mark.parametrize(("meanwhile", "status", "left"), [("a", "completed", "x"), ("b", "refused", "b")])
+def test_a_yes_covers_only_the_text_that_the_diff_showed(start, tmp_path, meanwhile, status, left):
+    asked, tools, notes = queue.Queue(), {"approval": {"file_write": "require"}}, tmp_path / "notes"
+    notes.write_text("a")
+    with start(
+        ("write_file", {"path": "notes", "content": "x"}), tools=tools, on_request=asked.put
+    ) as session:
+        request = asked.get(timeout=30)
+        notes.write_text(meanwhile)
+        request.approve()
+        assert statuses(session) == ["pending_approval", status]
+    assert notes.read_text() == left

@@ -6,6 +6,7 @@ import sys
 import psutil
 import pytest
 
+from augury_core.secrets import remember
 from augury_core.tools.settings import ToolSettings
 from augury_core.tools.tool import Refusal, ToolError
 from augury_core.tools.workspace import workspace_tools
@@ -126,3 +127,8 @@ def test_the_lists_refuse_before_anyone_is_asked(prepare):
         prepare("env git push", blocked=["git push"])
     with pytest.raises(Refusal, match="Allowed: ls"):
         prepare("id", allowed=["ls"])
+
+
+def test_a_title_that_is_cut_short_holds_no_part_of_a_key(prepare):
+    key = remember("sk-straddles-0123456789")
+    assert key[:8] not in prepare(f"echo {'x' * 180} {key} and more").concern.title
