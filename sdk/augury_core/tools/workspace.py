@@ -2,16 +2,18 @@
 
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from augury_core.tools.reading import reading_tools
 from augury_core.tools.roots import Roots
 from augury_core.tools.settings import ToolSettings
 from augury_core.tools.shell import shell_tool
 from augury_core.tools.tool import Tool
-from augury_core.tools.web.fetch import fetch_tool
-from augury_core.tools.web.network import Network
-from augury_core.tools.web.search import search_tool
+from augury_core.tools.web.specs import web_tools
 from augury_core.tools.writing import writing_tools
+
+if TYPE_CHECKING:
+    from augury_core.tools.web.network import Network
 
 
 def roots(settings: ToolSettings, folder: Path) -> tuple[Path, ...]:
@@ -20,7 +22,7 @@ def roots(settings: ToolSettings, folder: Path) -> tuple[Path, ...]:
 
 
 def workspace_tools(
-    settings: ToolSettings, folder: Path, *, network: Network | None = None
+    settings: ToolSettings, folder: Path, *, network: "Network | None" = None
 ) -> dict[str, Tool]:
     """The tools that ``settings`` enables, by name. ``folder`` is the working folder."""
     allowed = Roots(roots(settings, folder))
@@ -29,8 +31,7 @@ def workspace_tools(
         cwd = _located(settings.shell.cwd, folder) if settings.shell.cwd else allowed.folders[0]
         tools.append(shell_tool(settings.shell, cwd))
     if settings.web.enabled:
-        network = network or Network()
-        tools += [fetch_tool(settings.web, network), search_tool(settings.web, network)]
+        tools += web_tools(settings.web, network)
     return {tool.spec.name: tool for tool in tools}
 
 

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import pydantic
 import pytest
@@ -90,3 +92,11 @@ def test_a_slip_with_one_meaning_is_understood(arguments, result):
 def test_bad_arguments_say_what_is_valid(arguments, message):
     with pytest.raises(ToolError, match=message):
         ECHO.prepare(arguments)
+
+
+def test_offering_the_web_tools_does_not_import_their_client():
+    probe = (
+        "import sys; from pathlib import Path; from augury_core.tools import settings, workspace;"
+        "print(len(workspace.workspace_tools(settings.ToolSettings(), Path())), 'httpx' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", probe], text=True) == "8 False\n"

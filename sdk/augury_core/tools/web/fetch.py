@@ -6,9 +6,8 @@ import httpx
 
 from augury_core.events import Concern
 from augury_core.text import one_line
-from augury_core.tools.arguments import tool
 from augury_core.tools.settings import WebSettings
-from augury_core.tools.tool import Action, Tool, ToolError
+from augury_core.tools.tool import Action, ToolError
 from augury_core.tools.web.guard import check_address, checked_url
 from augury_core.tools.web.network import MAX_BODY_BYTES, Network, Page, within
 from augury_core.tools.web.page_text import page_text
@@ -16,17 +15,12 @@ from augury_core.tools.web.page_text import page_text
 MAX_REDIRECTS = 5
 
 
-def fetch_tool(settings: WebSettings, network: Network) -> Tool:
-    def fetch_url(url: str) -> Action:
-        checked = checked_url(url, settings)
-        return Action(
-            lambda: within(
-                settings.timeout_seconds, checked.netloc.decode(), _fetch(checked, settings, network)
-            ),
-            Concern("web", True, f"Fetch {one_line(str(checked))}", str(checked)),
-        )
-
-    return tool("fetch_url", "Get a web page's text.", fetch_url, url=str)
+def fetch(address: str, settings: WebSettings, network: Network | None) -> Action:
+    url, network = checked_url(address, settings), network or Network()
+    return Action(
+        lambda: within(settings.timeout_seconds, url.netloc.decode(), _fetch(url, settings, network)),
+        Concern("web", True, f"Fetch {one_line(str(url))}", str(url)),
+    )
 
 
 async def _fetch(url: httpx.URL, settings: WebSettings, network: Network) -> str:

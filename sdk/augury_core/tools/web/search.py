@@ -4,9 +4,10 @@ import html
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from urllib.parse import parse_qs
 
 import httpx
@@ -15,9 +16,8 @@ from augury_core import secrets
 from augury_core.errors import printable
 from augury_core.events import Concern
 from augury_core.text import one_line
-from augury_core.tools.arguments import tool
 from augury_core.tools.settings import WebSettings
-from augury_core.tools.tool import Action, Tool, ToolError
+from augury_core.tools.tool import Action, ToolError
 from augury_core.tools.web.guard import checked_url
 from augury_core.tools.web.network import Network, within
 from augury_core.tools.web.page_text import page_text
@@ -32,37 +32,31 @@ class _Hit:
     snippet: str
 
 
-def search_tool(settings: WebSettings, network: Network) -> Tool:
-    provider = settings.search_provider
+def search(query: str, max_results: int, settings: WebSettings, network: Network | None) -> Action:
+    if not query.strip() or len(query) > MAX_QUERY_CHARS or max_results < 1:
+        raise ToolError(f"Give a query of 1 to {MAX_QUERY_CHARS:,} characters, and max_results from 1.")
+    provider, count = settings.search_provider, min(max_results, settings.max_results)
+    line = printable(" ".join(query.split()))
+    request = _request(provider, line, count)
 
-    def web_search(query: str, max_results: int = settings.max_results) -> Action:
-        if not query.strip() or len(query) > MAX_QUERY_CHARS or max_results < 1:
-            raise ToolError(f"Give a query of 1 to {MAX_QUERY_CHARS:,} characters, and max_results from 1.")
-        count = min(max_results, settings.max_results)
-        line = printable(" ".join(query.split()))
-        request = _request(provider, line, count)
-        return Action(
-            lambda: within(settings.timeout_seconds, provider, search(request, count)),
-            Concern("web", True, f"Search {provider} for {one_line(line)}", line),
-        )
-
-    async def search(request: httpx.Request, count: int) -> str:
-        page = await network.send(request)
+    async def results() -> str:
+        page = await (network or Network()).send(request)
         if (status := page.response.status_code) != 200:
             raise ToolError(f"{provider} answered HTTP {status}.{_hint(provider, status)}")
         hits = _duckduckgo_hits(page.text) if provider == "duckduckgo" else _json_hits(provider, page.text)
-        shown = []
-        for hit in hits:
-            with suppress(ToolError):
-                url = checked_url(hit.url, settings)
-                shown.append(
-                    f"{one_line(hit.title, 200)}\n{str(url)[:2000]}\n{one_line(hit.snippet, 500)}".strip()
-                )
-            if len(shown) == count:
-                break
-        return "\n\n".join(shown) or "No results."
+        return "\n\n".join(islice(_allowed(hits, settings), count)) or "No results."
 
-    return tool("web_search", "Search the web.", web_search, query=str, max_results=int)
+    return Action(
+        lambda: within(settings.timeout_seconds, provider, results()),
+        Concern("web", True, f"Search {provider} for {one_line(line)}", line),
+    )
+
+
+def _allowed(hits: Iterable[_Hit], settings: WebSettings) -> Iterator[str]:
+    for hit in hits:
+        with suppress(ToolError):
+            url = str(checked_url(hit.url, settings))
+            yield f"{one_line(hit.title)}\n{url[:2000]}\n{one_line(hit.snippet, 500)}".strip()
 
 
 def _request(provider: str, query: str, count: int) -> httpx.Request:
