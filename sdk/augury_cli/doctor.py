@@ -4,7 +4,6 @@ import ast
 import importlib.metadata
 import os
 import platform
-import shutil
 import subprocess
 import sys
 from argparse import Namespace
@@ -12,7 +11,7 @@ from collections.abc import Iterator
 
 from augury_cli.console import say
 from augury_core import __version__
-from augury_core.agent.choice import connect, resolve
+from augury_core.agent.choice import AGENT_TITLES, connect, installed, resolve
 from augury_core.backend import ModelSettings
 from augury_core.errors import AugmentError
 from augury_core.home import home
@@ -23,7 +22,6 @@ from augury_core.models.providers import PROVIDERS
 _Finding = tuple[bool | None, str]
 """Whether it is well, or ``None`` for something optional that is absent, and the sentence."""
 _MARKS = {True: ("ok", "green"), None: ("--", "dim"), False: ("!!", "red")}
-_AGENTS = {"auggie": "the Augment CLI", "claude-agent-acp": "Claude Code over ACP"}
 _EXTRAS = {"jupyterlab": "lab", "distributed": "dask", "discord.py": "discord"}
 _KERNEL_CHECK = "__import__('augury_nb.kernel.support', fromlist=['*']).clicks_supported()"
 
@@ -76,9 +74,9 @@ def _keys() -> Iterator[_Finding]:
 
 
 def _agents() -> Iterator[_Finding]:
-    for program, title in _AGENTS.items():
-        path = shutil.which(program)
-        yield bool(path) or None, f"{program}, {title}, is {f'at {path}' if path else 'not on PATH'}."
+    for prefix, title in AGENT_TITLES.items():
+        path = installed(prefix)
+        yield bool(path) or None, f"{title} ({prefix}) is {f'at {path}' if path else 'not on PATH'}."
 
 
 def _data() -> Iterator[_Finding]:

@@ -130,3 +130,13 @@ def test_the_older_tools_unfinished_plan_gives_the_providers(mock, augury, augur
     assert (ran.code, ran.out) == (0, "Three\n")
     assert {request.headers["authorization"] for request in mock.requests} == {"Bearer router-key-123"}
     assert older.read_text() == text
+
+
+def test_a_server_that_the_file_gives_no_key_is_not_sent_the_providers(folder, mock, augury):
+    with MockModel(proposal(("lead", "openai:mock")), "Three") as other:
+        backend = {"type": "openai", "model": "mock", "base_url": other.url}
+        (folder / "base.yaml").write_text(json.dumps({"agents": [{"id": "a", "backend": backend}]}))
+        assert (
+            augury("run", "--plan", "Sum", "--config", "base.yaml", "--quiet", stdin=b"y\n").out == "Three\n"
+        )
+        assert KEY not in str([request.headers for request in [*other.requests, *other.others]])

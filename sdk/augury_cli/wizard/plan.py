@@ -71,10 +71,12 @@ def plan(task: str, model: str | None, base: Path | None, output: Path) -> TeamF
 def _planner(models: Catalogue) -> Auggie:
     settings = models.planner
     connect(settings).close()  # A missing key is reported under its variable's name.
+    # With no key at all, Auggie would send the provider's own to a server that the file gives none.
+    keyless = settings.api_key_env == "" and not (settings.model or "").startswith("nous_oauth")
     return Auggie(
         model=settings.model,
         api_url=settings.api_url,
-        api_key=os.environ.get(settings.api_key_env or ""),
+        api_key="none" if keyless else os.environ.get(settings.api_key_env or ""),
         headers=settings.headers,
         params=settings.params,
     )

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -11,7 +10,7 @@ from augury_cli.console import note
 from augury_cli.environment import save_secret
 from augury_cli.questions import ask, choose, confirm, show_options
 from augury_core import secrets
-from augury_core.agent.choice import provider_models
+from augury_core.agent.choice import AGENT_TITLES, installed, provider_models
 from augury_core.backend import ModelSettings
 from augury_core.errors import AugmentError
 from augury_core.loop import block
@@ -22,7 +21,6 @@ from augury_core.team.file.section import looks_secret
 
 _SHOWN = 20
 _NOT_FOR_CHAT = re.compile(r"embed|tts|whisper|dall-e|moderation|transcribe|realtime|gpt-image")
-_PROGRAMS = {"auggie": ("auggie", "Augment CLI"), "claude-code": ("claude-agent-acp", "Claude Code")}
 
 
 @dataclass
@@ -63,7 +61,7 @@ def ask_source() -> Source:
     }
     titles["server"] = "Another OpenAI-compatible server"
     titles["local"] = "The embedded model: small, with no key, and a download of 3.4 GB"
-    titles |= {prefix: title for prefix, (program, title) in _PROGRAMS.items() if shutil.which(program)}
+    titles |= {prefix: title for prefix, title in AGENT_TITLES.items() if installed(prefix)}
     default = next((prefix for prefix, provider in PROVIDERS.items() if provider.has_key), "local")
     note("\nWhere do the models run?", "bold")
     prefix = list(titles)[choose("Provider", list(titles.values()), list(titles).index(default))]
@@ -118,12 +116,6 @@ def _ask_server() -> Source:
     if confirm("Does it need a key?", True):
         backend["api_key_env"] = ask("The variable that holds the key", "MY_SERVER_KEY", check=check_name)
         _ask_key(backend["api_key_env"])
-    elif PROVIDERS["openai"].has_key and not confirm(
-        "It will be sent OPENAI_API_KEY. Is that all right?", False
-    ):
-        backend["api_key_env"] = "KEYLESS_SERVER"
-        os.environ["KEYLESS_SERVER"] = "none"
-        note(f"It is sent KEYLESS_SERVER=none instead, from {save_secret('KEYLESS_SERVER', 'none')}.")
     return Source("openai", backend)
 
 

@@ -10,7 +10,8 @@ from augury_core.errors import AugmentError, ValidationError, printable
 from augury_core.loop import block
 from augury_core.models.providers import PROVIDERS
 
-_AGENTS = ("auggie", "claude-code", "acp")
+AGENT_TITLES = {"auggie": "The Augment CLI", "claude-code": "Claude Code"}
+_AGENTS = (*AGENT_TITLES, "acp")
 _PREFIXES = (*PROVIDERS, "local", *_AGENTS)
 _PROGRAMS = {
     "auggie": ["auggie"],
@@ -63,7 +64,7 @@ def resolve(settings: ModelSettings) -> Choice:
         return _choice(model, f"{given} was given without a model, which selects the Augment CLI")
     if preferred:
         return _choice(preferred, "AUGURY_MODEL names it", "AUGURY_MODEL")
-    if shutil.which("auggie"):
+    if installed("auggie"):
         return _choice("auggie", "the Augment CLI is on PATH")
     for provider in PROVIDERS.values():
         if provider.has_key:
@@ -86,6 +87,11 @@ def connect(settings: ModelSettings) -> Backend:
     from augury_core.models.access import backend
 
     return backend(PROVIDERS[prefix], name, settings)
+
+
+def installed(prefix: str) -> str | None:
+    """Where on PATH the program is that runs the models of ``prefix``."""
+    return next(filter(None, map(shutil.which, _PROGRAMS.get(prefix, ()))), None)
 
 
 def available_models() -> list[Model]:
@@ -139,7 +145,7 @@ def _augment_id(id: str) -> str:
 
 
 def _is_at_hand(prefix: str) -> bool:
-    if any(map(shutil.which, _PROGRAMS.get(prefix, ()))):
+    if installed(prefix):
         return True
     if provider := PROVIDERS.get(prefix):
         # Without a token, nous_oauth fails before any request.

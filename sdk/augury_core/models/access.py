@@ -35,7 +35,8 @@ def _key(provider: Provider, settings: ModelSettings, *, needed: bool) -> Key:
     if not (settings.api_key is None or isinstance(settings.api_key, str) or callable(settings.api_key)):
         kind = type(settings.api_key).__name__
         raise ValidationError(f"api_key must be text or a function that returns text, not {kind}.")
-    key = Key(settings.api_key, settings.api_key_env or provider.key_variable)
+    variable = provider.key_variable if settings.api_key_env is None else settings.api_key_env
+    key = Key(settings.api_key, variable)
     if isinstance(key.identity, str):
         secrets.remember(key.identity)
     if key.identity:
@@ -47,7 +48,7 @@ def _key(provider: Provider, settings: ModelSettings, *, needed: bool) -> Key:
 
         return nous.key(settings.client_id)
     in_headers = {"authorization", "x-api-key"} & {str(name).lower() for name in settings.headers}
-    if needed and provider.key_variable and not in_headers:
+    if needed and variable and not in_headers:
         raise AuthenticationError(
             f"{provider.title} needs a key. Set {provider.key_variable}, or pass api_key=. "
             'The model "local" needs none.'

@@ -37,7 +37,7 @@ class HTTPBackend(ABC):
     def __init__(
         self, name: str, model: str, endpoint: Endpoint, params: Mapping[str, Any] | None = None
     ) -> None:
-        self._name = name
+        self.name = name
         self.model = model
         self.endpoint = endpoint
         self._params = dict(params or {})
@@ -48,20 +48,12 @@ class HTTPBackend(ABC):
         except (TypeError, ValueError) as error:
             raise ValidationError(f"params= must be JSON data: {error}.") from None
 
-    @property
-    def name(self) -> str:
-        return self._name
-
-    async def complete(
-        self, exchange: Exchange, caller: Caller, params: Mapping[str, Any] | None = None
-    ) -> Reply:
-        """Call the model. ``params`` go into this one request, over the back end's own."""
+    async def complete(self, exchange: Exchange, caller: Caller) -> Reply:
         deadline = Deadline(exchange.timeout, self.name)
-        params = {**self._params, **(params or {})}
         account = self.model, self.endpoint.key.identity
         try:
             return await deadline.guard(
-                self._pacer.run(lambda: self._negotiate(exchange, caller, params), deadline, caller, account)
+                self._pacer.run(lambda: self._negotiate(exchange, caller), deadline, caller, account)
             )
         except Failure as failure:
             if failure.refuses_images and any(isinstance(e, Prompt) and e.images for e in exchange.history):
@@ -96,13 +88,13 @@ class HTTPBackend(ABC):
     def _is_own_host(self) -> bool:
         return f".{self.endpoint.host}".endswith(self.own_hosts)
 
-    async def _negotiate(self, exchange: Exchange, caller: Caller, params: JSON) -> Reply:
+    async def _negotiate(self, exchange: Exchange, caller: Caller) -> Reply:
         """Send the request, and again without each feature that the server refuses."""
         without = set(self._refused)
         while True:
-            body, used = self.request(exchange, params, without)
+            body, used = self.request(exchange, self._params, without)
             try:
-                reply = await self._send(_merged(body, params), exchange, caller)
+                reply = await self._send(_merged(body, self._params), exchange, caller)
             except Failure as failure:
                 without.add(self._refused_feature(failure, used))
             else:

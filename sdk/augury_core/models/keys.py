@@ -34,7 +34,7 @@ class Key:
             return "Check api_key=" + (f", which wins over {self.variable}." if self.variable else ".")
         if self.identity:
             return f"Check {self.variable}."
-        return f"No key was sent: set {self.variable or 'api_key='}."
+        return f"No key was sent: set {self.variable or 'api_key=, or api_key_env in a team file'}."
 
     async def read(self) -> str:
         """The key, which is empty for a server that needs none."""

@@ -20,7 +20,7 @@ class OpenAIBackend(HTTPBackend):
     """A model on an OpenAI-compatible server.
 
     >>> backend = OpenAIBackend("local", "smol", Endpoint("http://127.0.0.1:8080/v1", Key("secret")))
-    >>> await backend.complete(exchange, caller, params={"temperature": 0})
+    >>> await backend.complete(exchange, caller)
 
     For an exchange with no ``answer``, the model reads the system prompt and the history and nothing else.
     """

@@ -20,6 +20,11 @@ class Provider:
     def has_key(self) -> bool:
         return bool(os.environ.get(self.key_variable, "").strip())
 
+    def is_at(self, url: str) -> bool:
+        """Whether ``url`` is on the provider's own server, or on the one that its variable names."""
+        known = (self.url, self.custom_url(ModelSettings()))
+        return any(url.lower().split("/")[:3] == one.lower().split("/")[:3] for one in known)
+
     def custom_url(self, settings: ModelSettings) -> str:
         return (settings.api_url or os.environ.get(self.url_variable, "")).strip()
 

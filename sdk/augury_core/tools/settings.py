@@ -8,8 +8,9 @@ from augury_core.tools.policy import Level, Policy
 
 
 def _level(value: object) -> object:
-    # YAML reads a bare `off` as false.
-    return "off" if value is False else value
+    # YAML reads a bare `off` as false, and also `Off` and `no`.
+    word = str(value).lower()
+    return "off" if word in ("false", "no") else word if isinstance(value, str) else value
 
 
 _Level = Annotated[

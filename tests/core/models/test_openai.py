@@ -151,9 +151,9 @@ async def test_a_refused_way_of_streaming_is_given_up_for_good(mock, ask, heard,
     assert heard.said == "okok"
 
 
-async def test_params_of_one_call_add_no_words_to_the_prompt(mock, heard):
+async def test_params_add_no_words_to_the_prompt(mock, heard):
     mock.queue("1")
-    backend = OpenAIBackend("local", "small", Endpoint(mock.url), {"seed": 1, "top_k": 2})
-    await backend.complete(Exchange("", [Prompt("Hi")], "c", 60, stream=False), heard, {"seed": 3})
+    backend = OpenAIBackend("local", "small", Endpoint(mock.url), {"seed": 3, "top_k": 2})
+    await backend.complete(Exchange("", [Prompt("Hi")], "c", 60, stream=False), heard)
     messages = [{"role": "user", "content": "Hi"}]
     assert mock.requests[0].body == {"model": "small", "messages": messages, "seed": 3, "top_k": 2}

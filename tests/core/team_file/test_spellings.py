@@ -4,9 +4,11 @@ import json
 from pathlib import Path
 
 import jsonschema
+import pydantic
 import pytest
 import yaml
 
+from augury_core.agent.choice import connect
 from augury_core.events import Phase
 from augury_core.team.file.load import from_mapping, from_path, from_text
 from augury_core.team.file.schema import team_schema
@@ -26,11 +28,21 @@ def load(text, *, check_schema=True):
     return file.config
 
 
+def outline(schema):
+    """Each key with its description, which is all that does not depend on how pydantic spells a schema."""
+    return {
+        (section, key): value.get("description")
+        for section, keys in {"": schema, **schema["$defs"]}.items()
+        for key, value in keys.get("properties", {}).items()
+    }
+
+
 def test_the_published_schema_is_current():
     jsonschema.Draft202012Validator.check_schema(SCHEMA)
-    assert json.loads(json.dumps(team_schema())) == SCHEMA, (
-        "Run: python -m augury_core.team.file.schema > docs/team.schema.json"
-    )
+    made, fix = team_schema(), "Run: python -m augury_core.team.file.schema > docs/team.schema.json"
+    assert outline(made) == outline(SCHEMA), fix
+    if pydantic.version.version_short() in ("2.11", "2.14"):  # These are known to spell it alike.
+        assert json.loads(json.dumps(made)) == SCHEMA, fix
 
 
 @pytest.mark.parametrize(
@@ -299,3 +311,30 @@ def test_a_mapping_may_hold_paths_tuples_and_phases(tmp_path):
     assert json.loads(json.dumps(file.raw))["tools"]["file"]["allowed_roots"] == [str(tmp_path)]
     assert (file.config.agents[0].id, file.config.tools.approval.shell) == ("1", "off")
     assert file.config.protocol.human_approval[Phase.P5_SUBMIT]
+
+
+@pytest.mark.parametrize("word", ["off", "Off", "OFF", "no", "false", "False"])
+def test_whatever_yaml_reads_as_false_turns_approval_off(word):
+    config = load(THREE + f"tools:\n  approval:\n    shell: {word}", check_schema=False)
+    assert config.tools.approval.shell == "off"
+
+
+@pytest.mark.parametrize(
+    ("backend", "sent"),
+    [
+        ("type: openai", True),
+        ("type: openai, base_url: 'https://api.openai.com/v1/'", True),
+        ("type: openai, base_url: 'https://gateway.test/other/v1'", True),
+        ("type: openai, base_url: 'https://elsewhere.test/v1', api_key_env: OPENAI_API_KEY", True),
+        ("type: openai, base_url: 'https://elsewhere.test/v1'", False),
+        ("type: openai, base_url: 'https://api.openai.com.elsewhere.test/v1'", False),
+        ("type: openai, base_url: 'http://api.openai.com/v1'", False),
+        ("type: anthropic, base_url: 'https://gateway.test'", False),
+    ],
+)
+async def test_a_providers_key_goes_to_another_server_only_if_the_file_names_it(backend, sent, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", "https://gateway.test/v1")
+    for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY"):
+        monkeypatch.setenv(name, "sk-0123456789")
+    (agent,) = load(f"agents: [{{id: a, backend: {{model: m, {backend}}}}}]").agents
+    assert await connect(agent.model_settings()).endpoint.key.read() == "sk-0123456789" * sent

@@ -24,15 +24,11 @@ class EmbeddedBackend:
     """A GGUF model on this machine, held to a grammar wherever a value, a call or a move is asked for."""
 
     def __init__(self, model: str, settings: ModelSettings) -> None:
-        self._name = model
+        self.name = model
         self._params = _SAMPLING | dict(settings.params)
         self._lock = threading.RLock()
         self._server: Server | None = None
         self._leave: Callable[[], object] = lambda: None
-
-    @property
-    def name(self) -> str:
-        return self._name
 
     async def complete(self, exchange: Exchange, caller: Caller) -> Reply:
         if exchange.history and isinstance(last := exchange.history[-1], Prompt) and last.images:

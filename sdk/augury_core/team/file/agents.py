@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from augury_core.backend import ModelSettings
+from augury_core.models.providers import PROVIDERS
 from augury_core.team.file.section import (
     AnyCase,
     Name,
@@ -87,6 +88,13 @@ class BackendConfig(Section):
         name = self.command if self.type == "acp" else self.model
         return f"{self.type}:{name}" if name else self.type
 
+    @property
+    def key_variable(self) -> str | None:
+        """``None`` is the provider's usual one. Another server, which only speaks its format, gets no key."""
+        provider = PROVIDERS.get(self.type)
+        elsewhere = provider and self.base_url and not provider.is_at(self.base_url)
+        return self.api_key_env or ("" if elsewhere else None)
+
 
 class AgentAttention(Section):
     floor: Score = 0
@@ -137,7 +145,7 @@ class AgentConfig(Section):
             return ModelSettings(model=self.model)
         return ModelSettings(
             model=self.backend.model_string,
-            api_key_env=self.backend.api_key_env,
+            api_key_env=self.backend.key_variable,
             api_url=self.backend.base_url,
             headers=self.backend.headers,
             params=self.backend.params,
