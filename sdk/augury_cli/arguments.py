@@ -27,6 +27,7 @@ _CLASHES = [
     ("plan", "task"),
     ("config", "reconfigure"),
     ("json", "quiet"),
+    ("task", "no_auto_start"),
 ]
 
 
@@ -112,7 +113,7 @@ def _check_run(arguments: argparse.Namespace) -> None:
         return getattr(arguments, name) not in (None, False)
 
     fail = arguments.parser.error
-    for first, second in [*_CLASHES, ("task", "no_auto_start")]:
+    for first, second in _CLASHES:
         if given(first) and given(second):
             fail(f"--{first} and --{second} cannot go together".replace("_", "-"))
     for name in ("config", "task", "session", "output", "plan"):

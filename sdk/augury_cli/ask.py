@@ -1,29 +1,60 @@
 """``augury ask``: one prompt, one value."""
 
+import asyncio
+import io
 import json
 import sys
 from argparse import Namespace
+from concurrent.futures import Future
+from queue import SimpleQueue
+from typing import Any
 
-from augury_cli.console import inert, note
+from augury_cli import questions
+from augury_cli.console import ERR, inert, note
+from augury_cli.terminal.cards import card, how_to_answer
 from augury_cli.type_expression import read_type
 from augury_core import Auggie
 from augury_core.errors import ValidationError, printable
 from augury_core.limits import MESSAGE_BYTES
+from augury_core.loop import background
 from augury_core.results.result_type import result_type
+from augury_core.tools.decisions import decides, settle
+from augury_core.tools.requests import Request
 
 
 def ask(arguments: Namespace) -> int:
     annotation = read_type(arguments.type) if arguments.type else None
     prompt = _prompt(arguments.prompt or ["-"])
-    with Auggie(model=arguments.model, timeout=arguments.timeout) as agent:
+    news: SimpleQueue[Request | Future[Any]] = SimpleQueue()
+    may_ask = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
+    with Auggie(
+        model=arguments.model, timeout=arguments.timeout, on_request=news.put if may_ask else None
+    ) as agent:
         if not arguments.model:
             note(f"Model: {agent.choice}")
-        value = result_type(annotation).dump(agent.run(prompt, return_type=annotation))
-    print(inert(value) if isinstance(value, str) else as_json(value))
+        # The run is in the background, so that the keyboard and Ctrl+C stay with this thread.
+        run = asyncio.run_coroutine_threadsafe(agent.arun(prompt, return_type=annotation), background())
+        run.add_done_callback(news.put)
+        try:
+            while isinstance(request := news.get(), Request):
+                _decide(request)
+        finally:
+            run.cancel()
+        value = result_type(annotation).dump(run.result())
+    print(inert(value) if isinstance(value, str) else _as_json(value))
     return 0
 
 
-def as_json(value: object) -> str:
+def _decide(request: Request) -> None:
+    def check(line: str) -> str | None:
+        return None if decides(line, request) else how_to_answer(request.opened)
+
+    ERR.print(card(request.opened, answerable=True))
+    if not settle(questions.ask("Your answer", check=check), request):
+        note("That request had expired, so your answer was not used.", "yellow")
+
+
+def _as_json(value: object) -> str:
     """Readable in any script, unless that would put a control character on the terminal."""
     text = json.dumps(value, ensure_ascii=False)
     return text if printable(text) == text else json.dumps(value)
@@ -45,6 +76,6 @@ def _standard_input() -> str:
     if len(content) > MESSAGE_BYTES.value:
         raise ValidationError(MESSAGE_BYTES.refusal("Standard input"))
     try:
-        return content.decode("utf-8-sig")
+        return io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read()
     except UnicodeDecodeError:
         raise ValidationError("Standard input is not UTF-8 text. Convert it to UTF-8.") from None

@@ -119,8 +119,13 @@ def _keep_debug_log(session: Session, stack: ExitStack) -> None:
         return
     default = Path(os.environ.get("AUGURY_FILE_ROOT") or ".", ".augury-ink-debug.log")
     path = (default if _is_on(setting) else Path(setting)).expanduser()
-    path.touch(mode=0o600)
-    file = stack.enter_context(path.open("a", encoding="utf-8", buffering=1))
+    try:
+        path.touch(mode=0o600)
+        file = stack.enter_context(path.open("a", encoding="utf-8", buffering=1))
+    except OSError as error:
+        raise ValidationError(
+            f"AUGURY_INK_DEBUG names {path}, which cannot be written: {error.strerror}."
+        ) from None
 
     def write(event: Event) -> None:
         if not isinstance(event, TextStreamed):  # A secret that is split over pieces cannot be masked.

@@ -83,6 +83,13 @@ def test_a_broken_environment_is_named(folder, augury):
     assert "error: AUGURY_MAX_AGENTS must be a whole number" in augury("sessions").err
 
 
+def test_a_debug_log_that_cannot_be_written_names_its_variable(folder, augury):
+    (folder / "fake.yaml").write_text(FILES["fake.yaml"])
+    os.environ["AUGURY_INK_DEBUG"] = "gone/log"
+    ran = augury("run", "--config", "fake.yaml", "--demo")
+    assert (ran.code, "error: AUGURY_INK_DEBUG" in ran.err) == (1, True)
+
+
 def test_help_imports_no_heavy_library(augury):
     assert augury("--version").out == f"augury {__version__}\n"
     assert "doctor" in augury().out
@@ -179,11 +186,14 @@ def test_to_code_writes_a_program(folder, mock, augury):
     assert "return_type=int" in (folder / "out.py").read_text()
 
 
-def test_doctor_names_the_model_and_the_keys_and_asks_a_real_kernel(mock, augury):
+def test_doctor_names_the_model_and_the_keys_and_asks_a_real_kernel(folder, mock, augury):
     os.environ["AUGURY_MODEL"] = "nous:hermes"
+    (folder / "claude-code-acp").touch(mode=0o700)
+    os.environ["PATH"] += os.pathsep + str(folder)
     ran = augury("doctor")
     assert ran.code == 1
     for says in (
+        "ok  Claude Code",
         "nous:hermes (AUGURY_MODEL",
         "!!  Nous needs a key",
         "OPENAI_API_KEY is set",
@@ -244,3 +254,9 @@ def test_a_damaged_session_is_listed_in_quarantine(stored, augury, augury_home):
         path.write_bytes(b"not a database" * 100)
     assert "nothing was deleted" in augury("sessions", "show", "one").err
     assert "quarantine/one." in augury("sessions", "quarantine", "list").out
+
+
+def test_a_prompt_saved_on_windows_reaches_the_model_as_any_other(mock, augury):
+    mock.queue("ok")
+    augury("ask", "-m", "openai:mock", stdin=b"\xef\xbb\xbfOne\r\ntwo\r\n")
+    assert last_text(mock.requests[0].body) == "One\ntwo"

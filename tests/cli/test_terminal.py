@@ -4,6 +4,7 @@ import threading
 
 from augury_core import Session
 from augury_core.store.sessions import stored_sessions
+from tests.support.acp_scripted import ScriptedAgent, ask, execute, result
 from tests.support.mock_model import Say, all_text, last_text
 
 ONE = "task: Tidy up\nagents: [{id: analyst, model: 'openai:mock'}]\n"
@@ -122,3 +123,21 @@ def test_no_auto_start_waits_for_the_first_message(folder, mock, terminal):
     assert screen.exit_code() == 0
     assert "Salue-moi, 世界" in all_text(mock.requests[0].body)
     assert "Tidy up" not in all_text(mock.requests[0].body)
+
+
+def test_ask_shows_an_agents_requests_and_takes_the_answers(folder, terminal):
+    peer = ScriptedAgent(folder, [ask(execute("rm -r old")), ask(execute("git push -f")), result(3)])
+    screen = terminal("ask", "-m", peer.model, "-t", "int", "Tidy up")
+    screen.sees("Run rm -r old (deletes").answers(("Your answer", "maybe"), ("1 approve", "1"))
+    screen.sees("git push -f").answers(("Your answer", "deny not yet"))
+    assert screen.exit_code() == 0
+    assert screen.text.split()[-1] == "3"
+    assert peer.outcomes == ["id-allow_once", "id-reject_once"]
+
+
+def test_ctrl_c_at_a_request_of_ask_allows_nothing(folder, terminal):
+    peer = ScriptedAgent(folder, [ask(execute("rm -r old")), result(3)])
+    screen = terminal("ask", "-m", peer.model, "Tidy up").sees("Your answer").presses("\x03")
+    assert screen.exit_code() == 130
+    assert "Traceback" not in screen.text
+    assert "id-allow_once" not in peer.outcomes

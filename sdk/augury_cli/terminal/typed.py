@@ -5,6 +5,7 @@ import re
 from augury_cli.console import OUT, note
 from augury_cli.terminal.cards import card
 from augury_core import Session
+from augury_core.tools.decisions import decides, is_bare_decision, settle
 from augury_core.tools.requests import Request
 
 COMMANDS = {
@@ -22,26 +23,16 @@ _HELP = {
     "2, deny": "denies it, and `deny REASON` tells the agents why",
     **COMMANDS,
 }
-_YES = re.compile(r"1|approve[.!]?", re.I)
-_NO = re.compile(r"2|(?:deny|reject)(?:[.!]|[:,]?\s+(.*)|:(.*))?", re.I | re.S)
 
 
 def carry_out(line: str, session: Session, request: Request | None) -> None:
     """``request`` is the one whose card was on the screen when the person began this line."""
     if re.fullmatch(r"/\w+", line):
         _command(line.lower(), session, request)
-    elif request is None or line.startswith("@"):
-        if line.lower() in {"approve", "deny", "reject"} or (line.isdecimal() and session.pending):
-            note("No request was shown when you began to type that, so nothing was done.", "yellow")
-        else:
-            session.send(line)
-    elif request.kind == "question":
-        options = {str(n): option for n, option in enumerate(request.options, 1)}
-        _settled(request.answer(options.get(line, line)))
-    elif _YES.fullmatch(line):
-        _settled(request.approve())
-    elif no := _NO.fullmatch(line):
-        _settled(request.deny(no[1] or no[2] or ""))
+    elif request and decides(line, request):
+        _settled(settle(line, request))
+    elif not request and (session.pending if line.isdecimal() else is_bare_decision(line)):
+        note("No request was shown when you began to type that, so nothing was done.", "yellow")
     else:
         session.send(line)
 

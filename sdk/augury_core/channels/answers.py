@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from augury_core.errors import AugmentError
 from augury_core.events import RequestOpened
-from augury_core.tools.requests import Request
+from augury_core.tools.decisions import decides, is_bare_decision, settle
 
 if TYPE_CHECKING:
     from augury_core.team.session import Session
@@ -41,7 +41,7 @@ def clicked(session: "Session", button: str, by: str) -> str:
     try:
         for request in session.pending:
             if button in buttons(session, request.opened):
-                return "" if _choose(request, int(button.rpartition(":")[2]), by) else _SETTLED
+                return "" if settle(button.rpartition(":")[2], request, by) else _SETTLED
     except AugmentError as error:
         return str(error)
     return _SETTLED
@@ -57,25 +57,11 @@ def typed(session: "Session", text: str, by: str, shown: Container[str]) -> str:
 
 def _typed(session: "Session", text: str, by: str, shown: Container[str]) -> str:
     oldest = next(iter(session.pending), None)
-    if oldest and oldest.kind == "question" and oldest.id in shown and not text.startswith("@"):
-        picks = text in map(str, range(1, len(oldest.options) + 1))
-        return "" if (_choose(oldest, int(text), by) if picks else oldest.answer(text, by=by)) else _SETTLED
-    word, reason = [*text.split(maxsplit=1), ""][:2]
-    yes = text.lower() in ("1", "approve")
-    no = text == "2" or (
-        word.lower().rstrip(":") in ("deny", "reject") and (oldest is not None or not reason)
-    )
-    if not yes and not no:
-        session.send(text)
-        return ""
-    if oldest is None:
-        return "No request is waiting."
-    if oldest.id not in shown:
+    if oldest and oldest.id in shown and decides(text, oldest):
+        return "" if settle(text, oldest, by) else _SETTLED
+    if oldest and (is_bare_decision(text) or (oldest.kind != "question" and decides(text, oldest))):
         return "The oldest request has not been shown here yet. Answer when you have seen it."
-    return "" if (oldest.approve(by=by) if yes else oldest.deny(reason, by=by)) else _SETTLED
-
-
-def _choose(request: Request, number: int, by: str) -> bool:
-    if request.kind == "question":
-        return request.answer(request.options[number - 1], by=by)
-    return request.approve(by=by) if number == 1 else request.deny(by=by)
+    if is_bare_decision(text):
+        return "No request is waiting."
+    session.send(text)
+    return ""

@@ -45,8 +45,8 @@ def heard(session):
 def gated(create):
     """Starts a session whose answer waits for the human."""
 
-    def gated(*bots, **options):
-        script = [send("READY: yes"), send("FINAL: 42 @everyone", "submission")]
+    def gated(*bots, then=(), **options):
+        script = [send("READY: yes"), send("FINAL: 42 @everyone", "submission"), *then]
         protocol = {"mode": "light", "human_approval": {"P5_SUBMIT": True}}
         session = create({"a": script}, protocol=protocol, bots=list(bots or [bot()]), **options)
         session.send("Go")
@@ -187,10 +187,10 @@ def test_a_message_is_the_humans_once_however_many_bots_hear_it(service, create)
 
 @pytest.mark.parametrize("how", ["reconnect", 4000])
 def test_a_bot_resumes_and_gets_what_was_typed_meanwhile(service, gated, how):
-    session = gated()
+    session = gated(then=[send("Noted")])
     shown = card(service)
     service.break_gateway(how, meanwhile="While you were away")
-    session.until(lambda: heard(session))
+    session.until(lambda: heard(session) and session.messages()[-1].content == "Noted")
     service.click(shown, "Approve")
     assert (heard(session)[0], service.resumes, len(service.sessions)) == ("While you were away", 1, 1)
     assert (session.wait(30).reason, session.told) == ("completed", [])

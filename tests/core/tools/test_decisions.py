@@ -1,0 +1,30 @@
+import pytest
+
+from augury_core.events import RequestOpened
+from augury_core.store.log import EventLog
+from augury_core.tools.decisions import decides, settle
+from augury_core.tools.requests import Requests
+
+
+@pytest.mark.parametrize(
+    ("kind", "line", "settled"),
+    [
+        ("tool", "1", ("approved", "")),
+        ("tool", "Approve.", ("approved", "")),
+        ("tool", "2", ("denied", "")),
+        ("gate", "REJECT:too long", ("denied", "too long")),
+        ("gate", "Deny, too long", ("denied", "too long")),
+        ("tool", "approve of nothing yet", None),
+        ("tool", "denying it would be wrong", None),
+        ("question", "2", ("answered", "blue")),
+        ("question", "3", ("answered", "3")),
+        ("question", "@ann wait", None),
+    ],
+)
+def test_a_typed_line_settles_a_request_or_is_a_message(kind, line, settled):
+    requests = Requests(EventLog())
+    requests.log.append(RequestOpened(agent="a", id="r", kind=kind, title="?", options=("red", "blue")))
+    request = requests.open["r"]
+    if decides(line, request):
+        assert settle(line, request)
+    assert (request.settled and (request.settled.outcome, request.settled.text)) == settled
