@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from augury_core.errors import ValidationError
+from augury_core.results.type_expression import resolve_type
 from augury_core.tools.tool import Tool
 from augury_nb.kernel.cell import Cell, Cells
 from augury_nb.kernel.tools import kernel_tools
 from augury_nb.magics.agents import Agents
 from augury_nb.magics.arguments import CRITERION, FUNCTION, KERNEL, OUT, TYPE, Arguments, Flag
 from augury_nb.magics.template import fill, look_up
-from augury_nb.magics.type_expression import resolve_type
 
 
 @dataclass(frozen=True)

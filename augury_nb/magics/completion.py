@@ -6,12 +6,12 @@ from typing import Any
 
 from IPython.core.completer import CompletionContext, SimpleCompletion, context_matcher
 
+from augury_core.results.type_expression import WITHOUT_IMPORT, is_type
 from augury_nb.kernel.describe import is_a
 from augury_nb.magics.agents import Agents
 from augury_nb.magics.arguments import HELP
 from augury_nb.magics.commands import COMMANDS
 from augury_nb.magics.template import user_variables
-from augury_nb.magics.type_expression import WITHOUT_IMPORT, is_type
 
 _MAGIC = re.compile(r"\s*(?:[\w.,\s]+=\s*)?(%%?)augury\s+(.*)")
 _TYPES = ("int", "float", "bool", "str", "list", "dict", *WITHOUT_IMPORT)

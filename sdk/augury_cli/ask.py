@@ -12,18 +12,18 @@ from typing import Any
 from augury_cli import questions
 from augury_cli.console import ERR, inert, note
 from augury_cli.terminal.cards import card, how_to_answer
-from augury_cli.type_expression import read_type
 from augury_core import Auggie
 from augury_core.errors import ValidationError, printable
 from augury_core.limits import MESSAGE_BYTES
 from augury_core.loop import background
 from augury_core.results.result_type import result_type
+from augury_core.results.type_expression import resolve_type
 from augury_core.tools.decisions import decides, settle
 from augury_core.tools.requests import Request
 
 
 def ask(arguments: Namespace) -> int:
-    annotation = read_type(arguments.type) if arguments.type else None
+    annotation = resolve_type(arguments.type) if arguments.type else None
     prompt = _prompt(arguments.prompt or ["-"])
     news: SimpleQueue[Request | Future[Any]] = SimpleQueue()
     may_ask = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()

@@ -14,8 +14,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from augury_cli.type_expression import read_type
 from augury_core import Team, ValidationError, __version__
+from augury_core.results.type_expression import resolve_type
 from augury_core.store.sessions import stored_sessions
 from tests.support.mock_model import KEY, Raw, last_text
 
@@ -136,13 +136,13 @@ def test_ask_reads_standard_input_and_names_the_model_that_it_chose(mock, augury
     ],
 )
 def test_a_type_is_read(text, annotation):
-    assert read_type(text) == annotation
+    assert resolve_type(text) == annotation
 
 
 @pytest.mark.parametrize("text", ["print('x')", "int.mro", "int[str]", "list[int, str]", "None", "(" * 9000])
 def test_what_is_no_type_is_refused(text):
     with pytest.raises(ValidationError, match="is not a type"):
-        read_type(text)
+        resolve_type(text)
 
 
 @pytest.mark.filterwarnings("ignore:invalid decimal literal")
@@ -152,7 +152,7 @@ def test_what_is_no_type_is_refused(text):
 )
 def test_any_text_is_a_type_or_a_named_error(pieces):
     with suppress(ValidationError):
-        assert read_type("".join(pieces)) is not None
+        assert resolve_type("".join(pieces)) is not None
 
 
 def test_models_lists_a_providers_models(mock, augury):

@@ -5,12 +5,11 @@ import builtins
 import importlib
 import inspect
 import typing
-from collections import ChainMap
 from collections.abc import Mapping
+from difflib import get_close_matches
 from typing import Any
 
 from augury_core.errors import ValidationError
-from augury_nb.magics.template import unknown_name
 
 WITHOUT_IMPORT = {
     **dict.fromkeys(["Any", "Literal", "Optional", "Union", "List", "Dict", "Set", "Tuple"], "typing"),
@@ -19,18 +18,23 @@ WITHOUT_IMPORT = {
     "DataFrame": "pandas",
 }
 _BUILT_IN = {name: value for name, value in vars(builtins).items() if inspect.isclass(value)}
-_FORM = "Write a type such as int, list[Incident] or Literal['yes', 'no'], or put the type in a variable."
+_ARGUMENTS = {list: 1, set: 1, dict: 2}
+_NO_VARIABLES: Mapping[str, Any] = {}
 
 
-def resolve_type(text: str, variables: Mapping[str, Any]) -> Any:
-    """The type that ``text`` spells, such as ``list[Incident] | None``."""
+def resolve_type(text: str, variables: Mapping[str, Any] = _NO_VARIABLES) -> Any:
+    """The type that ``text`` spells, such as ``list[Incident] | None``. A command line has no variables."""
     try:
-        return _type(ast.parse(text.strip(), mode="eval").body, variables)
+        if (found := _type(ast.parse(text.strip(), mode="eval").body, variables)) is type(None):
+            raise TypeError("it has no value to ask for")
+        return found
     except ValidationError:
         raise
     except (SyntaxError, ValueError, TypeError, AttributeError, RecursionError, MemoryError) as error:
         reason = "" if isinstance(error, SyntaxError) else f" ({error})"
-        raise ValidationError(f"-t {text[:200]} is not a type{reason}. {_FORM}") from None
+        more = "" if variables is _NO_VARIABLES else ", or put the type in a variable"
+        form = f"Write one such as list[int] or Literal['yes', 'no']{more}."
+        raise ValidationError(f"-t {text[:200]} is not a type{reason}. {form}") from None
 
 
 def is_type(value: Any) -> bool:
@@ -50,6 +54,8 @@ def _type(node: ast.expr, variables: Mapping[str, Any]) -> Any:
             items = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
             if generic is typing.Literal:
                 return generic[tuple(value for item in items for value in _literals(item, variables))]
+            if len(items) != _ARGUMENTS.get(generic, len(items)):
+                raise TypeError(f"{generic.__name__}[...] takes {_ARGUMENTS[generic]}, not {len(items)}")
             given = [... if ast.unparse(item) == "..." else _type(item, variables) for item in items]
             return generic[tuple(given) if len(given) > 1 else given[0]]
     value = _named(node, variables)
@@ -63,6 +69,8 @@ def _type(node: ast.expr, variables: Mapping[str, Any]) -> Any:
 def _literals(node: ast.expr, variables: Mapping[str, Any]) -> list[Any]:
     if isinstance(node, ast.Constant | ast.UnaryOp):
         return [ast.literal_eval(node)]
+    if isinstance(node, ast.Name) and variables is _NO_VARIABLES:
+        return [node.id]  # A shell takes the quotes off Literal["yes", "no"].
     if isinstance(node, ast.Name) and node.id not in variables:
         raise TypeError(f"the choices of a Literal need quotes, as in '{node.id}'")
     value = _named(node, variables)
@@ -78,10 +86,20 @@ def _named(node: ast.expr, variables: Mapping[str, Any]) -> Any:
         case ast.Name(id=name) if name in WITHOUT_IMPORT:
             return getattr(importlib.import_module(WITHOUT_IMPORT[name]), name)
         case ast.Name(id=name):
-            types = {known: value for known, value in variables.items() if is_type(value)}
-            raise ValidationError(unknown_name("type", name, ChainMap(types, _BUILT_IN, WITHOUT_IMPORT)))
+            raise ValidationError(_unknown(name, variables))
         case ast.Attribute():
             owner = _named(node.value, variables)
             if inspect.ismodule(owner) or inspect.isclass(owner):
                 return getattr(owner, node.attr)
     raise TypeError("only names, [...] and | are read, and nothing is called")
+
+
+def _unknown(name: str, variables: Mapping[str, Any]) -> str:
+    own = [known for known, value in variables.items() if isinstance(known, str) and is_type(value)]
+    if near := get_close_matches(name, [*own, *_BUILT_IN, *WITHOUT_IMPORT], n=1):
+        fix = f"Did you mean {near[0]}?"
+    elif variables is _NO_VARIABLES:
+        fix = f"Use Python's built-in types, and {', '.join(WITHOUT_IMPORT)}."
+    else:
+        fix = "Run the cell that defines or imports it first."
+    return f"There is no type named {name}. {fix}"
