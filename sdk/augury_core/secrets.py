@@ -59,6 +59,18 @@ def mask(text: str) -> str:
     return text
 
 
+def mask_so_far(text: str) -> tuple[str, str]:
+    """A stream's text in two parts: what can be shown, and an end that may prove to begin a secret."""
+    text = mask(text)
+    cut = len(text)
+    for secret in _known:
+        at = text.find(secret[0], max(0, len(text) - len(secret)), cut)
+        while at >= 0 and not secret.startswith(text[at:]):
+            at = text.find(secret[0], at + 1, cut)
+        cut = cut if at < 0 else at
+    return text[:cut], text[cut:]
+
+
 def environment_without_secrets() -> dict[str, str]:
     """The environment for a command that an agent runs."""
     remember_environment()

@@ -83,9 +83,13 @@ def prompts(arena, quick):
 
 def attention(arena, quick):
     steps = 10 if quick else 30
-    on, off = (arena.run("teams.busy", "Augury", steps=steps, attention=each) for each in (True, False))
-    figure = "Prompt characters of eight busy agents, with attention"
-    yield Ratio(figure, on.characters, off.characters, "without", "chars", at_most=0.7)
+    for mentions in (30,) if quick else (10, 30):  # A mention makes its reader's whole inbox show.
+        on, off = (
+            arena.run("teams.busy", "Augury", steps=steps, attention=each, mentions=mentions)
+            for each in (True, False)
+        )
+        figure = f"Prompt characters of eight busy agents with attention, {mentions}% mentions"
+        yield Ratio(figure, on.characters, off.characters, "without", "chars", at_most=0.7)
 
 
 def acp(arena, quick):

@@ -85,8 +85,8 @@ def protocol():
     return reply
 
 
-def busy():
-    """Eight agents in two groups. A message goes to one teammate (30%), the group (40%) or everyone (30%)."""
+def busy(mentions):
+    """Eight agents in two groups. A message mentions a teammate, or goes to the group or to everyone."""
     everyone, steps = names(8), Counter()
     groups = defaultdict(list)
     for name in everyone:
@@ -103,8 +103,8 @@ def busy():
         dice = random.Random(f"{speaker} {steps[speaker]}")
         teammate = dice.choice([name for name in groups[group] if name != speaker])
         ways = [(f"group-{group}", teammate), (f"group-{group}",), ("all",)]
-        ((thread, *mentions),) = dice.choices(ways, weights=(30, 40, 30))
-        call = _send(body, thread, _PROSE[: dice.randint(200, 1000)], *mentions)
+        ((thread, *named),) = dice.choices(ways, weights=(mentions, 70 - mentions, 30))
+        call = _send(body, thread, _PROSE[: dice.randint(200, 1000)], *named)
         return Say(calls=[call], delay=0.05, piece=64)
 
     return reply

@@ -77,7 +77,6 @@ def test_a_message_that_is_cut_short_holds_no_part_of_the_key(mock, shape):
 
 @wires
 @pytest.mark.parametrize("piece", [1, 8])
-@pytest.mark.xfail(strict=True, reason="Each chunk is masked by itself.")
 def test_a_key_that_is_split_over_chunks_is_masked_in_the_stream(mock, wire, piece):
     mock.queue(Say(f"{SAID} sk-", thought=SAID, piece=piece))
     agent, heard = Auggie(**mock.options(wire)), []

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -24,6 +24,7 @@ from augury_core.events import (
     ToolStarted,
 )
 from augury_core.events.agent import ToolStatus
+from augury_core.secrets import mask_so_far
 from augury_core.store.log import EventLog
 from augury_core.tools.tool import Action, Refusal, Tool, ToolError
 
@@ -84,8 +85,9 @@ class Agent:
             moves=[move.spec for move in moves],
             stream=self.stream,
         )
+        caller = _Caller(self, step)
         try:
-            reply = await self.backend.complete(exchange, _Caller(self, step))
+            reply = await self.backend.complete(exchange, caller)
         except BaseException as error:
             cancelled = not isinstance(error, Exception)
             text = "Cancelled." if cancelled else str(error) or repr(error)
@@ -93,6 +95,7 @@ class Agent:
                 StepFailed(agent=self.name, run=self.run, step=step, error=text, cancelled=cancelled)
             )
             raise
+        caller.flush()
         as_call = {move.spec.name: move.as_call for move in moves}
         calls = [as_call[c.name](c) if c.name in as_call and not c.problem else c for c in reply.tool_calls]
         if reply.truncated and calls:
@@ -222,6 +225,8 @@ class _Caller:
 
     agent: Agent
     step: int
+    held: dict[bool, str] = field(default_factory=dict)
+    """The end of the thought and of the text, where the next chunk may complete a secret."""
 
     @property
     def _where(self) -> dict[str, Any]:
@@ -229,9 +234,19 @@ class _Caller:
 
     def text(self, chunk: str, *, thought: bool = False) -> None:
         if self.agent.log.text_readers:
-            self.agent.log.append(TextStreamed(**self._where, text=chunk, thought=thought))
+            shown, self.held[thought] = mask_so_far(self.held.get(thought, "") + chunk)
+            self._stream(shown, thought)
+
+    def flush(self) -> None:
+        for thought, text in self.held.items():
+            self._stream(text, thought)
+
+    def _stream(self, text: str, thought: bool) -> None:
+        if text:
+            self.agent.log.append(TextStreamed(**self._where, text=text, thought=thought))
 
     def restart(self) -> None:
+        self.held.clear()
         self.agent.log.append(TextStreamed(**self._where, text="", restart=True))
 
     def notice(self, text: str, *, warning: bool = False, progress: float | None = None) -> None:

@@ -1,6 +1,8 @@
 """The values that events carry."""
 
+import json
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 
@@ -29,7 +31,7 @@ def _add(first: int | None, second: int | None) -> int | None:
     return second if first is None else first + (second or 0)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ToolCall:
     id: str
     """Not empty, and unique within its reply."""
@@ -39,6 +41,11 @@ class ToolCall:
     """Why the arguments could not be read. The call then does not run, and this is its result."""
     extra: dict[str, Any] = field(default_factory=dict)
     """The provider's own fields, such as a thought signature, to be sent back as they came."""
+
+    @cached_property
+    def arguments_json(self) -> str:
+        """Kept, because a history is sent again at every step."""
+        return json.dumps(self.arguments, ensure_ascii=False)
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from augury_core.backend import Entry, Prompt, Reply, ToolResult
 from augury_core.events import ToolCall
@@ -38,6 +39,7 @@ def well_formed(history: Sequence[Entry]) -> list[Entry]:
     return entries
 
 
+@lru_cache(maxsize=256)
 def identifier(text: str) -> str:
     """``text`` in the characters that a tool's name may have. A model can make up any name."""
     return re.sub(r"[^A-Za-z0-9_-]", "_", text) or "unnamed"

@@ -1,6 +1,5 @@
 """Requests in OpenAI's Chat Completions format, which most servers speak."""
 
-import json
 from collections.abc import Set
 from typing import ClassVar
 
@@ -90,7 +89,7 @@ def _message(entry: Entry) -> JSON:
 
 
 def _call(call: ToolCall) -> JSON:
-    function = {"name": identifier(call.name), "arguments": json.dumps(call.arguments, ensure_ascii=False)}
+    function = {"name": identifier(call.name), "arguments": call.arguments_json}
     return call.extra | {
         "id": call.id,
         "type": "function",

@@ -1,6 +1,5 @@
 """One session's events in SQLite."""
 
-import json
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -10,7 +9,7 @@ from filelock import FileLock, Timeout
 
 from augury_core.errors import SessionLockedError, StoreError
 from augury_core.events import Event
-from augury_core.events.codec import from_data, to_json
+from augury_core.events.codec import from_json, to_json
 
 FORMAT = 1
 FILE = "events.db"
@@ -95,9 +94,11 @@ class Database:
 
     def select(self, clause: str, *parameters: object) -> Iterator[Event]:
         with self._explained(), closing(self._connect()) as connection:
-            for seq, data in connection.execute(f"SELECT seq, data FROM events {clause}", parameters):
+            for seq, kind, data in connection.execute(
+                f"SELECT seq, kind, data FROM events {clause}", parameters
+            ):
                 try:
-                    event = from_data(json.loads(data))
+                    event = from_json(kind, data)
                 except (ValueError, TypeError):
                     raise self.damaged_error(f"event {seq} is unreadable") from None
                 yield event

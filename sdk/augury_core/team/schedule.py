@@ -93,6 +93,7 @@ def _follow_up_unread(state: State) -> Events:
             if isinstance(mail.item, MessageSent) and mail.item.author == HUMAN and not mail.item.signal
         ]
         for name in state.active
+        if name not in state.scripted  # A script would do no better for reading it.
     }
     readers = Counter(message.seq for messages in unread.values() for message in messages)
     missed = [m for messages in unread.values() for m in messages if readers[m.seq] == len(m.targets)]

@@ -124,7 +124,7 @@ class State:
         self.steps = self.seq = 0
         self.usage = Usage()
         self._capped = bool(config.max_steps or config.budget.tokens or config.budget.seconds)
-        self._scripted = {agent.id for agent in config.agents if agent.scripted}
+        self.scripted = {agent.id for agent in config.agents if agent.scripted}
 
     @property
     def begun(self) -> bool:
@@ -239,7 +239,7 @@ class State:
                 member.mid_thought = bool(event.tool_calls)
                 member.silent_replies = 0 if event.tool_calls else member.silent_replies + 1
                 self.last_said = event.text.strip() or self.last_said
-                if member.id in self._scripted:
+                if member.id in self.scripted:
                     self.last_scripted = member.id
             case ToolStarted(request=""):
                 member.call = (event.name, event.arguments)

@@ -44,10 +44,10 @@ async def protocol(contestant):
     return measured
 
 
-async def busy(contestant, steps, attention):
+async def busy(contestant, steps, attention, mentions):
     file = team_file(8, max_steps=8 * (steps + 1), attention={"enabled": attention})
     async with _RUNTIMES[contestant](file) as run:
-        with stopwatch("busy") as measured:
+        with stopwatch("busy", mentions=mentions) as measured:
             sent = await run()
     assert len(sent) == 8 * steps
     return measured
