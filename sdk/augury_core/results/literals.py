@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import pairwise
 from typing import Any
 
 from augury_core import limits
@@ -17,6 +18,7 @@ _STRING = r""""[^"\\]*(?:\\.[^"\\]*)*"|'[^'\\]*(?:\\.[^'\\]*)*'"""
 _PIECE = re.compile(rf"""{_STRING}|[\[\]{{}}()"']""", re.S)
 _FENCE = re.compile(r"(`{3,})(?:[\w+-]*[ \t]*\r?\n|json\b)?")
 _WORDS = {"true": True, "false": False, "null": None, "True": True, "False": False, "None": None}
+_DENIAL = re.compile(r"(?:\b(?:not|never|cannot|unable)|n['\u2019]t)\b[^.,:;!?\n]*\Z", re.I)
 _PYTHON_CHARS = 2**20  # Python's parser needs some hundred bytes of memory for each character.
 _IN_PROSE = re.compile(
     r"""
@@ -26,9 +28,9 @@ _IN_PROSE = re.compile(
     | (?P<aside>\[[^\[\]{}]*\]|\{[^\[\]{}]*\})
     | (?P<unclear>[\[{])
     | (?P<string>(?<![\w\\])(?:"(?:[^"\\\n]|\\.){0,4096}"|'(?:[^'\\\n]|\\.){0,4096}'(?!\w)))
-    | (?P<number>(?<![\w.])(?:[-\u2212\u2013][$€£]?)?\.?\d(?:[\w.,:/^+-]*\w)?
-        (?:%|\ (?:hundred|thousand|[mb]illion|trillion)\b)?)
-    | (?P<boolean>(?:(?:\bnot|n't|\bnever)\ (?:\w+\ )?)?\b(?:[Tt]rue|[Ff]alse)\b)
+    | (?P<number>(?<![\w.])(?:[-\u2212\u2013√±][$€£]?|(?i:minus|negative)\ )?\.?\d(?:[\w.,:/^+-]*\w)?
+        (?:\ ?%|\ (?i:hundred|thousand|[mb]illion|trillion|dozen)\b)?)  # with all that changes its worth
+    | (?P<boolean>\b(?:[Tt]rue|[Ff]alse)\b)
     | (?P<null>\b(?:null|None(?!\ of))\b)
     | \w+(?:-\w+)*
     """,
@@ -95,6 +97,11 @@ def in_prose(text: str, position: int = 0) -> Iterator[Found]:
             yield Found(kind, match.start(), position)
 
 
+def is_denied(text: str, found: Found) -> bool:
+    """Whether its clause says no before it, as in "That cannot be true" or "I am unable to count to 3"."""
+    return bool(_DENIAL.search(text, max(0, found.start - 80), found.start))
+
+
 def end_of_value_around(text: str, index: int, start: int) -> int | None:
     """The end of the array or object, from ``start`` on, that has ``index`` inside one of its strings."""
     if any(text.find(bracket, start, index) >= 0 for bracket in "[{("):
@@ -146,11 +153,17 @@ def _python(text: str) -> Any:
     # The ends rule out what only Python would call a literal: 1,000 is no pair, and "a" # b is no string.
     if text[:1] + text[-1:] not in ("[]", "{}", "()", "''") or len(text) > _PYTHON_CHARS:
         raise ValueError
-    if end_of(text, 0) != len(text):
+    if end_of(text, 0) != len(text) or _joins_strings(text):
         raise ValueError
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of unknown escapes
         return _data(ast.parse(text, mode="eval").body)
+
+
+def _joins_strings(text: str) -> bool:
+    """Python reads ``["a" "b"]`` as one item, where the model has left out a comma."""
+    strings = (piece for piece in _PIECE.finditer(text) if len(piece[0]) > 2)
+    return any(not text[one.end() : other.start()].strip() for one, other in pairwise(strings))
 
 
 def _data(node: ast.expr | None) -> Any:

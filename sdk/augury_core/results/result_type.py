@@ -47,6 +47,10 @@ class ResultType:
         """The value for JSON data, or an ``AugmentParseError``."""
         return data
 
+    def fields(self) -> dict[str, schemas.Schema]:
+        """The attributes or keys of a record, or of an optional one. Other types have none."""
+        return {}
+
     def _read(self, text: str) -> Parsed:
         whole = self._literal(literals.unfenced(text))
         if whole is not _NOT_A_LITERAL:  # Any tags are then inside its strings.
@@ -120,6 +124,9 @@ class _Asked(ResultType):
         except ValueError as error:
             raise AugmentParseError(str(error)) from None
 
+    def fields(self) -> dict[str, schemas.Schema]:
+        return self._validator.fields()
+
     def _literal(self, text: str) -> Any:
         try:
             return literals.parse(text, exact=self._validator.has_decimals)
@@ -164,7 +171,10 @@ class _Asked(ResultType):
 
         Where both would fit, it goes by how types are asked for: in tags, or if an object, as themselves.
         """
-        if not isinstance(data, dict) or "result" not in data:
+        if not isinstance(data, dict):
+            return self._fit(data)
+        if "result" not in data:
+            self._refuse_other_wrapper(data)
             return self._fit(data)
         if not self._keys & data.keys():
             said = data.get("explanation")
@@ -176,9 +186,18 @@ class _Asked(ResultType):
             return self._fit(first)
         return self._fit(second)
 
+    def _refuse_other_wrapper(self, data: dict[str, Any]) -> None:
+        """Ignoring that key as one too many would leave a record of nothing but defaults."""
+        if "result" in self._keys or self._keys & data.keys():
+            return
+        for key, inner in data.items():
+            if isinstance(inner, dict) and self._keys & inner.keys():
+                raise AugmentParseError(f"The fields belong at the top, and not inside {key[:80]!r}.")
+
     def _in_prose(self, text: str) -> Parsed:
         structures: dict[str, literals.Found] = {}
         scalars: dict[str, literals.Found] = {}
+        denied = False
         for found in literals.in_prose(text):
             spelled = text[found.start : found.end]
             if found.kind in ("object", "array", "unclear"):
@@ -188,7 +207,8 @@ class _Asked(ResultType):
                     scalars[spelled] = found  # It may be the answer, so a number beside it is a guess.
             elif found.kind in self._kinds and not self._is_text:
                 scalars[spelled] = found
-        candidates = structures or scalars
+                denied = denied or literals.is_denied(text, found)
+        candidates = structures or ({} if denied else scalars)
         if not candidates:
             raise AugmentParseError(f"The reply holds no value of the type {self.sketch[:1000]}.")
         first = _only(map(self._candidate, candidates))

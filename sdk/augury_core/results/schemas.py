@@ -7,6 +7,8 @@ from typing import Any
 
 Schema = dict[str, Any]
 _ALL_KINDS = frozenset({"object", "array", "string", "number", "boolean", "null"})
+_KINDS = {dict: "object", list: "array", str: "string", bool: "boolean", int: "number", float: "number"}
+_PLAIN = {(str, "string"), (bool, "boolean"), (int, "integer"), (int, "number"), (float, "number")}
 _MOMENTS = ("date", "time", "date-time")
 _NUMBER = re.compile(r"\s*[-+]?\.?\d")
 _BOUNDS = {
@@ -24,8 +26,7 @@ _BOUNDS = {
 
 
 def kind_of(data: Any) -> str:
-    kinds = {dict: "object", list: "array", str: "string", bool: "boolean", int: "number", float: "number"}
-    return kinds.get(type(data), "null")
+    return _KINDS.get(type(data), "null")
 
 
 def branches(schema: Any, root: Schema) -> Iterator[Schema]:
@@ -39,6 +40,10 @@ def branches(schema: Any, root: Schema) -> Iterator[Schema]:
             yield from branches(option, root)
     else:
         yield schema
+
+
+def not_null(schema: Schema, root: Schema) -> list[Schema]:
+    return [branch for branch in branches(schema, root) if branch.get("type") != "null"]
 
 
 def _name(reference: Schema) -> str:
@@ -91,7 +96,11 @@ def _parts(data: Any, branch: Schema) -> Iterator[tuple[object, Any, Any]]:
 
 
 def _reads_truly(leaf: Any, branch: Schema) -> bool:
+    if "format" not in branch and (type(leaf), str(branch.get("type"))) in _PLAIN:
+        return True
     admitted, kind = kinds(branch), kind_of(leaf)
+    if isinstance(leaf, float) and branch.get("type") == "integer":
+        return abs(leaf) < 2**53  # Beyond that, a float has lost the last digits.
     if branch.get("format") in _MOMENTS:
         return kind == "string" and not leaf.lstrip("+-").replace(".", "", 1).isdecimal()
     if kind == "string" and kind not in admitted:

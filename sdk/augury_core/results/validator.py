@@ -7,16 +7,20 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import reduce
+from operator import getitem
 from types import MappingProxyType
 from typing import Annotated, Any, NoReturn, TypedDict, is_typeddict
 
 import pydantic
 from pydantic.json_schema import GenerateJsonSchema
 
-from augury_core.results.schemas import Schema, misread_leaf
+from augury_core.results.schemas import Schema, misread_leaf, not_null
 
 ACCOUNT_CHARS = 1700
 """Leaves room for the sentences around an account, within 2,000 characters."""
+
+_A_KEY_TOO_MANY = ("extra_forbidden", "unexpected_keyword_argument")
 
 brought_names: ContextVar[Mapping[str, Any]] = ContextVar("brought names", default=MappingProxyType({}))
 """What annotations meant in the process that sent them here."""
@@ -33,12 +37,13 @@ class Validator:
             self.schema: Schema = writer.generate(self._adapter.core_schema)
         except Exception as error:
             raise TypeError(str(error).split("\n")[0].split(". Set `arbitrary")[0].rstrip(".")) from error
+        self._annotation = annotation
         self.has_decimals = writer.has_decimals
 
     def load(self, data: Any) -> Any:
         """The value, or a ``ValueError`` with a short account of what is wrong."""
         try:
-            value = self._adapter.validate_json(json.dumps(data))
+            value = self._validated(json.dumps(data))
         except pydantic.ValidationError as error:
             raise ValueError(_account(error)) from None
         except Exception as error:  # A user's validator, or __post_init__, may raise anything.
@@ -46,6 +51,28 @@ class Validator:
         if problem := misread_leaf(data, self.schema, self.schema):
             raise ValueError(problem[:ACCOUNT_CHARS])
         return value
+
+    def _validated(self, text: str) -> Any:
+        try:
+            return self._adapter.validate_json(text)
+        except pydantic.ValidationError as error:
+            # A key too many is ignored, also by a class that forbids one.
+            data, extras = json.loads(text), [e for e in error.errors() if e["type"] in _A_KEY_TOO_MANY]
+            if not sum(_drop(data, extra["loc"]) for extra in extras):
+                raise
+            return self._adapter.validate_json(json.dumps(data))
+
+    def fields(self) -> dict[str, Schema]:
+        """By the names that a value has, which are not the aliases that a model is asked for."""
+        root = _SchemaWriter(by_alias=False).generate(self._adapter.core_schema)
+        options = not_null(root, root)
+        if len(options) != 1 or getattr(self._annotation, "__pydantic_root_model__", False):
+            return {}
+        if names := getattr(self._annotation, "_fields", None):
+            found = dict(zip(names, options[0].get("prefixItems", ()), strict=False))
+        else:
+            found = options[0].get("properties", {})
+        return {name: {**schema, "$defs": root.get("$defs", {})} for name, schema in found.items()}
 
     def dump(self, value: Any) -> Any:
         return self._adapter.dump_python(value, mode="json", by_alias=True, round_trip=True, warnings=False)
@@ -73,6 +100,15 @@ def names_in_scope() -> dict[str, Any]:
         if not package.startswith("augury_") and package not in sys.stdlib_module_names:
             names = {**frame.f_globals, **frame.f_locals, **names}
     return names
+
+
+def _drop(data: Any, path: tuple[int | str, ...]) -> bool:
+    """A path through a union names a member and leads nowhere: there, the keys tell the members apart."""
+    try:
+        del reduce(getitem, path[:-1], data)[path[-1]]
+    except (LookupError, TypeError):
+        return False
+    return True
 
 
 def _account(error: pydantic.ValidationError) -> str:

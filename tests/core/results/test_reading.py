@@ -68,6 +68,14 @@ class Dated(pydantic.BaseModel):
         return data
 
 
+class Closed(pydantic.BaseModel, extra="forbid"):
+    a: int
+
+
+class Wider(Closed):
+    b: int = 0
+
+
 def tag(content):
     return f"{OPEN}{content}{CLOSE}"
 
@@ -122,6 +130,12 @@ def read(annotation, text):
         (dt.date, tag("2024-01-02"), dt.date(2024, 1, 2)),
         (Decimal, "0.12345678901234567890123", Decimal("0.12345678901234567890123")),
         (Point, 'As [1] says: {"x": 1, "extra": 2}', Point(1)),
+        (Closed, '{"a": 1, "extra": 2}', Closed(a=1)),
+        (list[Closed | None], '[null, {"a": 1, "x": 2, "y": 3}]', [None, Closed(a=1)]),
+        (Closed | Wider, '{"a": 1, "b": 2}', Wider(a=1, b=2)),
+        (int, '"3"', 3),
+        (int, "It is not hard: 42.", 42),
+        (list[str], "['''a''', '', 'b']", ["a", "", "b"]),
         (Defaults, '{"result": {"n": 5}}', Defaults(5)),
         (Defaults | None, tag('{"result": null}'), None),
         (Outcome, '{"result": 5}', Outcome(5)),
@@ -159,6 +173,18 @@ def test_a_reply_is_read(annotation, reply, expected):
         (float, '"nan"'),
         (bool, "1"),
         (bool, "That is not true."),
+        (bool, "That cannot be true."),
+        (bool, "It isn\u2019t true."),
+        (int, "I cannot answer that in 1 step."),
+        (Priority, 'It is not "high".'),
+        (int, "minus 5"),
+        (float, "It is \u221a2."),
+        (float, "1.5 Million"),
+        (float, "About 50 %."),
+        (int, "9007199254740993.0"),
+        (list[str], '["a" "b"]'),
+        (Defaults, '{"properties": {"n": 5}}'),
+        (Closed, '{"a": "oops", "extra": 2}'),
         (int | None, "None of that is known."),
         (str | None, "I found nothing."),
         (str, tag("a") + tag("b")),
