@@ -22,7 +22,7 @@ def map_rows(call: Call) -> Any:
     frame = look_up(call.arguments.operand, call.variables)
     if not (is_a(frame, "pandas", "DataFrame") or is_a(frame, "pandas", "Series")):
         raise ValidationError(f"{call.arguments.operand} is a {type(frame).__name__}. Name a DataFrame.")
-    names = frame.columns if frame.ndim == 2 else [frame.name]
+    names = frame.columns if frame.ndim == 2 else ["value" if frame.name is None else frame.name]
     prompt = fill(call.body.strip(), call.variables, columns={*map(str, (*names, *frame.index.names))})
     if prompt.images:
         raise ValidationError("%%augury map takes no picture. Have %%augury put it into words first.")

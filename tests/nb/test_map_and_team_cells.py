@@ -82,3 +82,9 @@ def test_a_stored_session_is_listed_and_reopened(shell):
         shell.run("%augury resume {first.id} -o again")
     shell.run("again.send('Which number?'); again.wait()", "Seven.")
     assert "Remember 7" in all_text(shell.mock.requests[-1].body)
+
+
+def test_the_column_of_an_unnamed_series_comes_before_a_variable(shell):
+    shell.mock.reply = last_text
+    shell.run("import pandas as pd; words = pd.Series(['a', 'b']); value = 'hidden'")
+    assert list(shell.run("%%augury map words -t str\nSay {value}").value["result"]) == ["Say a", "Say b"]

@@ -1,15 +1,12 @@
 """A Python function as a tool, described by its hints and its docstring."""
 
 import asyncio
-import contextvars
 import functools
 import inspect
 import json
 import re
 import sys
-import threading
-from collections.abc import Callable
-from concurrent.futures import Future
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any, get_type_hints
 
@@ -17,6 +14,7 @@ from augury_core import limits, loop
 from augury_core.backend import ToolSpec
 from augury_core.errors import AugmentParseError, ValidationError
 from augury_core.results import literals
+from augury_core.threads import in_thread
 from augury_core.tools.tool import Action, Tool, ToolError
 
 Function = Callable[..., Any]
@@ -45,7 +43,7 @@ def function_tool(
             else:
                 result = await _in_thread(call)
             if inspect.isawaitable(result):
-                result = await result
+                result = await _awaited(result)
             if on_result:
                 on_result(result)
             return _as_text(result)
@@ -183,20 +181,30 @@ def _cached(hint: Any, spelling: str) -> Any:
 
 
 async def _in_thread(call: Callable[[], Any]) -> Any:
-    """On a thread of its own: a pool would cap how many rows or agents work at once, and hold up the exit."""
-    outcome: Future[Any] = Future()
-    outcome.set_running_or_notify_cancel()
-
-    def work() -> None:
+    def work() -> Any:
         try:
-            outcome.set_result(call())
+            return call()
         except BaseException as error:
             # asyncio cannot carry StopIteration, and SystemExit would end the loop that others share.
-            carried = isinstance(error, Exception) and not isinstance(error, StopIteration)
-            outcome.set_exception(error if carried else RuntimeError(f"The function raised {error!r}."))
+            if isinstance(error, Exception) and not isinstance(error, StopIteration):
+                raise
+            raise RuntimeError(f"The function raised {error!r}.") from None
 
-    threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
-    return await asyncio.wrap_future(outcome)
+    return await asyncio.wrap_future(in_thread(work))
+
+
+async def _awaited(result: Awaitable[Any]) -> Any:
+    """In a task of its own, since a function that awaits cancelled work must not pass for a stopped run."""
+    task = asyncio.ensure_future(result)
+    try:
+        await asyncio.wait([task])
+    except asyncio.CancelledError:
+        task.cancel()
+        await asyncio.gather(task, return_exceptions=True)
+        raise
+    if task.cancelled():
+        raise ToolError("The function was cancelled.")
+    return task.result()
 
 
 def _as_text(result: Any) -> str:

@@ -7,8 +7,9 @@ import subprocess
 import sys
 import threading
 from dataclasses import dataclass
-from typing import NamedTuple, TypedDict
+from typing import Annotated, NamedTuple, TypedDict
 
+import numpy as np
 import pandas as pd
 import pydantic
 import pytest
@@ -296,3 +297,50 @@ def test_a_foreign_file_is_refused_untouched(agent, mock, tmp_path, content, cau
         agent.map(numbers(1), "{n}", checkpoint=tmp_path / "c")
     assert (tmp_path / "c").read_text() == content
     assert not mock.requests
+
+
+class Chosen(pydantic.BaseModel):
+    size: int = pydantic.Field(validation_alias=pydantic.AliasChoices("Size", "SIZE"))
+
+
+@dataclass
+class Renamed:
+    size: Annotated[int, pydantic.Field(alias="Size")]
+
+
+class Keyed(TypedDict):
+    size: Annotated[int, pydantic.Field(alias="Size")]
+
+
+@pytest.mark.parametrize(
+    "record", [Chosen, Renamed, Keyed, Annotated[Chosen | None, "a note"], pydantic.RootModel[Chosen] | None]
+)
+def test_a_field_with_an_alias_fills_the_column_of_its_name(agent, mock, record):
+    mock.queue('{"Size": 7}')
+    assert agent.map(numbers(1), "{n}", record)["size"].tolist() == [7]
+
+
+def test_no_field_is_lost_to_the_error_column(agent, mock):
+    mock.queue('{"error": "a", "result_error": "b"}')
+    row = agent.map(numbers(1), "{n}", TypedDict("Both", {"error": str, "result_error": str})).iloc[0]
+    assert (row["result_result_error"], row["result_error"]) == ("a", "b")
+
+
+def test_a_large_whole_number_beside_floats_keeps_its_digits(agent):
+    frame = pd.DataFrame({"n": [str(2**53 + 1), "1.5"]})
+    assert agent.map(frame, "{n}", int | float)["result"].tolist() == [2**53 + 1, 1.5]
+
+
+def test_a_long_array_in_a_cell_is_sent_whole(agent):
+    frame = pd.DataFrame({"n": [np.arange(2000)]})
+    assert agent.map(frame, "{n}", list[int])["result"][0] == list(range(2000))
+
+
+def test_a_function_that_awaits_cancelled_work_fails_alone(agent, mock):
+    async def fetch():
+        raise asyncio.CancelledError
+
+    mock.queue(Say(calls=[("fetch", {})]), "0")
+    done = agent.map(numbers(2), "{n}", int, functions=[fetch], concurrency=1)
+    assert done["result"].tolist() == [0, 1]
+    assert agent.tool_calls()["status"].tolist() == ["failed"]

@@ -43,7 +43,7 @@ class Checkpoint:
                 raise StoreError(f"{self._path} is not a checkpoint of map. Give checkpoint= another path.")
             if header.get("version") != _VERSION:
                 raise StoreError(
-                    f"The checkpoint {self._path} has format version {header.get('version')}, and this "
+                    f"The checkpoint {self._path} has format version {header.get('version')!r}, and this "
                     f"Augury reads version {_VERSION}. Upgrade Augury, or give checkpoint= another path."
                 )
             for line in file:

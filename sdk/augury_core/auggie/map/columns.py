@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import date, datetime, timedelta
 from enum import Enum
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -39,12 +39,14 @@ class Columns:
 
     def __init__(self, frame: pd.DataFrame, wanted: ResultType, prefix: str) -> None:
         self._frame = frame
-        self._root = wanted.answer.schema or {}
         self._error = f"{prefix}error"
+        fields, renamed = wanted.fields(), "result_error"
+        while renamed in fields:
+            renamed = f"result_{renamed}"
         self._fields: dict[str, tuple[str | None, schemas.Schema]] = {
-            f"{prefix}{'result_error' if field == 'error' else field}": (field, schema)
-            for field, schema in _fields(wanted.annotation, self._root).items()
-        } or {f"{prefix}result": (None, self._root)}
+            f"{prefix}{renamed if field == 'error' else field}": (field, schema)
+            for field, schema in fields.items()
+        } or {f"{prefix}result": (None, wanted.answer.schema or {})}
         if clashes := [name for name in (*self._fields, self._error) if name in frame.columns]:
             raise ValidationError(
                 f"The frame already has {', '.join(map(repr, clashes))}, which map would add. "
@@ -62,11 +64,13 @@ class Columns:
         present = [cell for cell in cells if cell is not None]
         kinds = frozenset(map(type, present)) or frozenset(
             _BY_SCHEMA.get(branch.get("format", branch.get("type")), object)
-            for branch in _not_null(schema, self._root)
+            for branch in schemas.not_null(schema, schema)
         )
         dtype = _BY_VALUES.get(kinds, "object")
         if kinds == {datetime} and (aware := sum(cell.tzinfo is not None for cell in present)):
             dtype = "datetime64[us, UTC]" if aware == len(present) else "object"
+        if dtype == "Float64" and any(type(cell) is int and abs(cell) > 2**53 for cell in present):
+            dtype = "object"
         if dtype == "string":  # Arrow cannot hold half of a surrogate pair.
             cells = [cell and cell.encode(errors="replace").decode() for cell in cells]
         # Built from an iterator, so that cells that are lists or frames are not unpacked.
@@ -76,30 +80,8 @@ class Columns:
         return column.set_axis(self._frame.index)
 
 
-def _not_null(schema: schemas.Schema, root: schemas.Schema) -> list[schemas.Schema]:
-    return [branch for branch in schemas.branches(schema, root) if branch.get("type") != "null"]
-
-
-def _fields(annotation: Any, root: schemas.Schema) -> dict[str, schemas.Schema]:
-    """The attribute names of a record, or of an optional one, with their schemas."""
-    options = _not_null(root, root)
-    if len(options) != 1:
-        return {}
-    record: Any = next((part for part in (annotation, *get_args(annotation)) if _has_names(part)), None)
-    if hasattr(record, "_fields") and record is annotation:
-        return dict(zip(record._fields, options[0].get("prefixItems", ()), strict=False))
-    declared = getattr(record, "__pydantic_fields__", {})
-    if "root" in declared and getattr(record, "__pydantic_root_model__", False):
-        return {}
-    names = {str(field.validation_alias or name): name for name, field in declared.items()}
-    return {names.get(key, key): schema for key, schema in options[0].get("properties", {}).items()}
-
-
-def _has_names(annotation: Any) -> bool:
-    return hasattr(annotation, "__pydantic_fields__") or hasattr(annotation, "_fields")
-
-
 def _cell(value: Any, field: str | None) -> Any:
     if field is not None:
+        value = value.root if getattr(value, "__pydantic_root_model__", False) else value
         value = value.get(field) if isinstance(value, Mapping) else getattr(value, field, None)
     return value.value if isinstance(value, Enum) else value

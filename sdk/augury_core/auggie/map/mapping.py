@@ -76,7 +76,7 @@ class RowMapping:
         at_least(1, "concurrency", concurrency)
         self._runner, self._job, self._concurrency = runner, job, concurrency
         self._budget = Budget(budget)
-        self._columns = Columns(frame, job.result_type, prefix)
+        self._columns = Columns(frame, job.result_type, prefix or "")
         if client is not None and RECORDER.mode != "off":
             warnings.warn(
                 "Recordings are kept by this process, so the rows run here and not on client=.", stacklevel=1
@@ -109,7 +109,8 @@ class RowMapping:
             try:
                 frontend.current().attend(self.progress)
                 await self._ask_all()
-                reason = "completed" if "" not in self._errors else "stopped" if self._stopped else "budget"
+                cut_short: Ending = "budget" if self._budget.is_spent and not self._stopped else "stopped"
+                reason = cut_short if "" in self._errors else "completed"
             except (asyncio.CancelledError, KeyboardInterrupt):
                 reason = "stopped"
                 raise
@@ -156,10 +157,12 @@ class RowMapping:
             batch = [self._waiting.popleft() for _ in range(min(width, len(self._waiting)))]
             rows = [(question.rows[0], question.prompt) for question in batch]
             outcomes = await self._cluster.ask(rows) if self._cluster else [await self._ask(*rows[0])]
+            # The values first, as an error may end the map.
             for question, outcome in zip(batch, outcomes, strict=True):
                 if isinstance(outcome, Parsed):
                     self._finish(question, outcome)
-                else:
+            for question, outcome in zip(batch, outcomes, strict=True):
+                if not isinstance(outcome, Parsed):
                     self._fail(question, outcome)
             self.progress.changed()
 

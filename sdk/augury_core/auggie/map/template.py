@@ -5,6 +5,7 @@ import warnings
 from difflib import get_close_matches
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from augury_core.errors import ValidationError
@@ -60,11 +61,16 @@ def _as_texts(column: "pd.Series[Any]", name: str, spec: str | None) -> list[str
         spec = spec or ".0f"  # Whole numbers, which pandas made floats to hold the missing ones.
     try:
         return [
-            None if gone else format(cell, spec) if spec else str(cell)
+            None if gone else format(cell, spec) if spec else _whole(cell)
             for cell, gone in zip(column.array, missing, strict=True)
         ]
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError, MemoryError) as error:
         raise ValidationError(f"The column {name!r} cannot be written as {spec!r}: {error}.") from None
+
+
+def _whole(cell: Any) -> str:
+    """NumPy would leave out the middle of a long array, and Parquet gives each list back as one."""
+    return str(cell.tolist() if isinstance(cell, np.ndarray) else cell)
 
 
 def _question(unknown: str, names: list[str]) -> None:
