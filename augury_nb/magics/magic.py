@@ -6,6 +6,7 @@ from typing import Any
 
 from IPython.core.magic import Magics, line_cell_magic, magics_class, needs_local_scope, no_var_expand
 
+from augury_core import secrets
 from augury_core.errors import ValidationError
 from augury_nb.kernel.cell import Cells
 from augury_nb.kernel.describe import is_a
@@ -31,6 +32,7 @@ class AuguryMagics(Magics):
     @needs_local_scope
     @line_cell_magic
     def augury(self, line: str, cell: str | None = None, local_ns: Any = None) -> object:
+        secrets.remember_environment()  # A prompt is filled in and shown before any agent is made.
         name, rest = _first_word(line)
         if name == "help" or (cell is None and name in ("", HELP.short, HELP.long) and not rest):
             print(_help(_first_word(rest)[0]))
