@@ -4,16 +4,24 @@ from dataclasses import replace
 from typing import Any, NoReturn
 
 from augury_core import limits
+from augury_core.agent.compaction import compact
+from augury_core.agent.conversation import size
 from augury_core.agent.step import Agent
 from augury_core.auggie import verification
 from augury_core.auggie.job import Job
 from augury_core.auggie.verification import VerificationResult
-from augury_core.errors import AugmentParseError, AugmentVerificationError, PermissionDeniedError
-from augury_core.events import Event, Replied, ReplyRefused, ToolFinished, Verified
+from augury_core.errors import (
+    AugmentParseError,
+    AugmentVerificationError,
+    ContextOverflowError,
+    PermissionDeniedError,
+)
+from augury_core.events import Event, Notice, Replied, ReplyRefused, ToolFinished, Verified
 from augury_core.results.result_type import Parsed, ResultType, result_type
 from augury_core.tools.tool import Refusal
 
 _VERDICT_RETRIES = 2
+_SHORTENED = "The start of this conversation was too long to keep."
 _CUT_SHORT = "A token limit cut the reply short. Give a shorter one."
 
 
@@ -22,6 +30,8 @@ class Run:
         self._job = job
         self._agent = agent
         self._rounds_of_calls = 0
+        self._earlier = len(agent.conversation.history)
+        """How many entries of the history belong to the session's earlier runs."""
         self._denial: ToolFinished | None = None
 
     def apply(self, event: Event) -> None:
@@ -101,7 +111,12 @@ class Run:
             spent = self._rounds_of_calls and self._rounds_of_calls >= limits.FUNCTION_ROUNDS.value
             if spent:
                 agent.tools = {name: replace(tool, prepare=_refuse) for name, tool in agent.tools.items()}
-            reply = await agent.step(wanted.answer)
+            try:
+                reply = await agent.step(wanted.answer)
+            except ContextOverflowError:
+                if await self._shorten():
+                    continue
+                raise
             if not reply.tool_calls:
                 if self._denial and not reply.text.strip():
                     raise PermissionDeniedError(
@@ -113,6 +128,20 @@ class Run:
             if spent:
                 raise AugmentParseError(limits.FUNCTION_ROUNDS.refusal("The run"), reply=reply.text)
             self._rounds_of_calls += 1
+
+    async def _shorten(self) -> bool:
+        """Halve what earlier runs have left in the conversation. This run's own part stays whole."""
+        agent, conversation = self._agent, self._agent.conversation
+        own = conversation.history[self._earlier :]
+        chars = (conversation.chars + sum(map(size, own))) // 2
+        if not await compact(agent, _SHORTENED, chars=chars, entries=len(conversation.history)):
+            return False
+        self._earlier = len(conversation.history) - len(own)
+        text = (
+            f"The session {self._job.session!r} outgrew the model, so its oldest part was shortened."
+        )
+        agent.log.append(Notice(text=text, run=agent.run, warning=True))
+        return True
 
 
 def _refuse(arguments: dict[str, Any]) -> NoReturn:

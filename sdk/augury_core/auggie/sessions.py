@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator
 from concurrent.futures import Future
 from contextlib import asynccontextmanager
 
-from augury_core.agent.conversation import Conversation
-from augury_core.backend import Prompt
+from augury_core.agent.conversation import Conversation, size
+from augury_core.backend import Entry, Prompt
 
 
 class NamedConversation:
@@ -15,8 +15,8 @@ class NamedConversation:
 
     def __init__(self) -> None:
         self.conversation = Conversation()
-        self.starts: list[int] = []
-        """Where in the history each run begins."""
+        self.starts: list[tuple[list[Entry], int]] = []
+        """For each run, the history that it began on and its length then. Compaction makes a new list."""
         self._line = threading.Lock()
         self._last_in_line: Future[None] = Future()
         self._last_in_line.set_result(None)
@@ -38,14 +38,22 @@ class NamedConversation:
             try:
                 yield self.conversation
             finally:
-                # Left in place, a question that got no reply would be answered along with the next one.
-                while len(history) > start and isinstance(history[-1], Prompt):
-                    self.conversation.chars -= len(history.pop().text)
-                if len(history) > start:
-                    self.starts.append(start)
+                self._end_turn(history, start)
         finally:
             ahead.add_done_callback(lambda _: mine.set_result(None))
 
+    def _end_turn(self, earlier: list[Entry], start: int) -> None:
+        conversation = self.conversation
+        history = conversation.history
+        # Left in place, a question that got no reply would be answered along with the next one.
+        while history and isinstance(history[-1], Prompt):
+            conversation.chars -= size(history.pop())
+        if history and not (start and history[-1] is earlier[start - 1]):
+            self.starts.append((earlier, start))
+        elif history is not earlier:  # It was shortened for nothing.
+            self.conversation = Conversation(earlier[:start])
+
     def rewind(self, runs: int) -> None:
-        self.conversation = Conversation(self.conversation.history[: self.starts[runs]])
+        history, start = self.starts[runs]
+        self.conversation = Conversation(history[:start])
         del self.starts[runs:]

@@ -4,7 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.mock_model import Say, last_text
+from augury_core.errors import ContextOverflowError
+from tests.support.mock_model import Say, all_text, error, last_text
 
 
 @pytest.fixture(autouse=True)
@@ -84,3 +85,35 @@ def test_an_interrupted_function_leaves_the_conversation_valid(agent, mock):
         agent.run("b")
     roles = [message["role"] for message in mock.requests[-1].body["messages"]]
     assert roles[-5:] == ["user", "assistant", "tool", "tool", "user"]
+
+
+def reading_at_most(chars):
+    too_long = error(400, "The maximum context length is exceeded.", code="context_length_exceeded")
+    return lambda body: too_long if len(all_text(body)) > chars else "Noted."
+
+
+def test_a_session_that_outgrows_the_model_goes_on_with_its_oldest_part_in_short(agent, mock, capsys):
+    mock.reply = reading_at_most(8000)
+    prompts = [f"Part {number}: {letter * 1000}" for number, letter in enumerate("abcdefghijkl")]
+    for prompt in prompts:
+        assert agent.run(prompt, session="long") == "Noted."
+    sent = all_text(mock.requests[-1].body)
+    assert prompts[-2] in sent and prompts[-1] in sent and prompts[0] not in sent
+    assert "outgrew the model" in capsys.readouterr().err
+    assert agent.runs("long") == 12
+
+    agent.rewind("long", 2)
+    agent.run("Go on.", session="long")
+    sent = all_text(mock.requests[-1].body)
+    assert prompts[0] in sent and prompts[1] in sent and "Part 2" not in sent
+
+
+def test_a_prompt_that_can_never_fit_fails_and_costs_the_session_nothing(agent, mock):
+    mock.reply = reading_at_most(8000)
+    for letter in "abc":
+        agent.run(letter * 2000, session="long")
+    with pytest.raises(ContextOverflowError):
+        agent.run("z" * 9000, session="long")
+    agent.run("Go on.", session="long")
+    assert "a" * 2000 in all_text(mock.requests[-1].body)
+    assert agent.runs("long") == 4
