@@ -181,9 +181,21 @@ class Auggie:
         functions: Functions, criteria: Sequence[Criterion] | None, rounds: int,
         images: Any, session: str | None, *, inline: bool,
     ) -> Any:
-        # fmt: on
         self.last_model_answer = None
-        job = Job(
+        job = self._job(
+            instruction, return_type, timeout, max_retries, functions, criteria, rounds, inline=inline,
+            images=tuple(map(image, several(images))),
+            session=str(session or (not self._runner.inside_run and self.session_id) or ""),
+        )
+        parsed = await self._ready().run(job)
+        self.last_model_answer = parsed.explanation
+        return parsed.value
+
+    def _job(
+        self, instruction: str, return_type: Any, timeout: float | None, max_retries: int,
+        functions: Functions, criteria: Sequence[Criterion] | None, rounds: int, *, inline: bool, **more: Any,
+    ) -> Job:
+        return Job(
             instruction=instruction,
             result_type=result_type(return_type),
             timeout=self.timeout if timeout is None else timeout,
@@ -191,13 +203,10 @@ class Auggie:
             functions=function_tools(several(functions), inline=inline),
             criteria=several(criteria),
             max_verification_rounds=rounds,
-            images=tuple(map(image, several(images))),
             system=self.system or "",
-            session=str(session or (not self._runner.inside_run and self.session_id) or ""),
+            **more,
         )
-        parsed = await self._ready().run(job)
-        self.last_model_answer = parsed.explanation
-        return parsed.value
+    # fmt: on
 
     def map(
         self,
@@ -257,21 +266,24 @@ class Auggie:
             self.last_map = result = mapping.frame()
         return result
 
-    def _mapping(self, prompt: str, return_type: Any, functions: Functions, **options: Any) -> "RowMapping":
+    def _mapping(
+        self,
+        prompt: str,
+        return_type: Any,
+        timeout: float | None,
+        max_retries: int,
+        functions: Functions,
+        success_criteria: Sequence[Criterion] | None,
+        max_verification_rounds: int,
+        **options: Any,
+    ) -> "RowMapping":
         from augury_core.auggie.map.mapping import RowMapping
 
-        timeout = options.pop("timeout")
-        job = Job(
-            instruction=prompt,
-            result_type=result_type(return_type),
-            timeout=self.timeout if timeout is None else timeout,
-            max_retries=options.pop("max_retries"),
-            functions=function_tools(several(functions), inline=False),
-            criteria=several(options.pop("success_criteria")),
-            max_verification_rounds=options.pop("max_verification_rounds"),
-            system=self.system or "",
+        functions, rounds = several(functions), max_verification_rounds
+        job = self._job(
+            prompt, return_type, timeout, max_retries, functions, success_criteria, rounds, inline=False
         )
-        return RowMapping(self._ready(), job=job, functions=several(functions), **options)
+        return RowMapping(self._ready(), job=job, functions=functions, **options)
 
     @contextmanager
     def session(self, session_id: str | None = None) -> Iterator["Self"]:

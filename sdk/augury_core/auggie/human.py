@@ -1,16 +1,12 @@
 """Brings a run's requests to whoever can decide them."""
 
-import asyncio
-import contextvars
-import inspect
-import threading
-import warnings
-from collections.abc import Awaitable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
-from augury_core import frontend, secrets
+from augury_core import frontend
 from augury_core.agent.approvals import Approvals
 from augury_core.errors import ValidationError
+from augury_core.store.subscription import Courier
 from augury_core.tools.policy import Approval, policy_for
 from augury_core.tools.requests import OnRequest, Request, Requests
 
@@ -34,25 +30,13 @@ class Human:
         policy = replace(self._policy, ttl_seconds=None) if waits_for_good else self._policy
         return Approvals(policy, self.requests, lambda: in_notebook or self.on_request is not None)
 
-    def ask(self, request: Request, run_loop: asyncio.AbstractEventLoop) -> None:
-        """Returns at once, so that a callback that blocks leaves the run free to expire or be stopped."""
+    def ask(self, request: Request) -> None:
+        """On the run's loop. Each request has a courier, so a callback that blocks holds up no other."""
         if self.on_request:
-            arguments = (_consult, self.on_request, request, run_loop)
-            threading.Thread(target=contextvars.copy_context().run, args=arguments, daemon=True).start()
+            Courier(self.on_request, _undecided).put([request])
         elif not self.has_view:
-            run_loop.call_soon_threadsafe(frontend.current().attend, request)
+            frontend.current().attend(request)
 
 
-def _consult(on_request: OnRequest, request: Request, run_loop: asyncio.AbstractEventLoop) -> None:
-    async def finish(pending: Awaitable[object]) -> None:
-        await pending
-
-    try:
-        if inspect.isawaitable(outcome := on_request(request)):
-            asyncio.run_coroutine_threadsafe(finish(outcome), run_loop).result()
-    except BaseException as error:
-        try:
-            text = f"on_request raised {error!r}. What it had not decided is denied."
-            warnings.warn(secrets.mask(text), RuntimeWarning, stacklevel=1)
-        finally:
-            request.deny("The program failed to decide.", by="augury")
+def _undecided(request: Request) -> None:
+    request.deny("The program failed to decide.", by="augury")

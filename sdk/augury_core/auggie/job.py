@@ -1,9 +1,9 @@
 """The inputs of one run, checked before any call."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
-from uuid import uuid4
 
 from augury_core.errors import ValidationError
 from augury_core.events import Image
@@ -14,7 +14,7 @@ Criterion = str | Callable[[Any], object]
 
 
 def new_id() -> str:
-    return uuid4().hex[:12]
+    return os.urandom(6).hex()
 
 
 @dataclass(frozen=True, kw_only=True)

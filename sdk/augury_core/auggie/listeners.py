@@ -6,8 +6,8 @@ from collections.abc import Container
 from typing import Any
 
 from augury_core import secrets
-from augury_core.errors import printable
 from augury_core.events import Event, Replied, TextStreamed, ToolFinished, ToolStarted
+from augury_core.text import one_line
 
 _KINDS = {"run_command": "execute", "read_file": "read", "list_directory": "read", "search_files": "search"}
 
@@ -78,8 +78,7 @@ class LoggingAgentListener(AgentListener):
 
 
 def _show(text: str) -> None:
-    line = " ".join(secrets.mask(text).split())
-    print(printable(line if len(line) <= 240 else line[:237] + "..."))
+    print(one_line(text, 240))
 
 
 class Guarded:

@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Iterable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
@@ -84,19 +84,45 @@ class Runner:
 
     async def run(self, job: Job) -> Parsed:
         """The whole of one run. All its inputs are here: ``job``, the model's choice and the history."""
-        async with self._in_flight(job) as flight, self._conversation(job.session) as conversation:
-            if self.listener:
-                flight.relay = Relay(self.listener, self.connection.tools.keys() - job.functions.keys())
-            take = tape.look_up(job, self.connection, conversation)
-            flight.events = None if take is None else []
-            if take and take.replay:
-                flight.apply = conversation.apply
-                parsed = tape.play(take.replay, job, self.log)
-            else:
-                parsed = await self._work(flight, conversation)
-            if take and flight.events:
-                RECORDER.keep(take, self.connection.choice.model, flight.events.copy)
-            return parsed
+        task, outer = asyncio.current_task(), _enclosing.get()
+        assert task is not None
+        if job.session and any(f.job.session == job.session and f.job.id in self._flights for f in outer):
+            raise ValidationError(f"A function cannot run in {job.session!r}, the session that waits for it.")
+        flight = self._flights[job.id] = _Flight(job, task)
+        _enclosing.set((*outer, flight))
+        try:
+            if job.session:
+                async with self.sessions.setdefault(job.session, NamedConversation()).turn() as conversation:
+                    return await self._replay_or_work(flight, conversation)
+            conversation = Conversation()
+            try:
+                return await self._replay_or_work(flight, conversation)
+            finally:
+                self.connection.forget(conversation.id)
+        except asyncio.CancelledError:
+            # Python 3.10 cannot tell whether the caller's own cancellation came at the same time.
+            if flight.stopped and not getattr(task, "uncancel", int)():
+                raise RunStoppedError("The run was stopped.") from None
+            raise
+        finally:
+            _enclosing.set(outer)
+            with self.log.lock:
+                del self._flights[job.id]
+
+    async def _replay_or_work(self, flight: _Flight, conversation: Conversation) -> Parsed:
+        job = flight.job
+        if self.listener:
+            flight.relay = Relay(self.listener, self.connection.tools.keys() - job.functions.keys())
+        take = tape.look_up(job, self.connection, conversation)
+        flight.events = None if take is None else []
+        if take and take.replay:
+            flight.apply = conversation.apply
+            parsed = tape.play(take.replay, job, self.log)
+        else:
+            parsed = await self._work(flight, conversation)
+        if take and flight.events:
+            RECORDER.keep(take, self.connection.choice.model, flight.events.copy)
+        return parsed
 
     async def _work(self, flight: _Flight, conversation: Conversation) -> Parsed:
         job, chosen, began = flight.job, self.connection.choice, time.perf_counter()
@@ -146,38 +172,6 @@ class Runner:
         """Whether the caller is a function that one of this agent's runs has called."""
         return any(flight.job.id in self._flights for flight in _enclosing.get())
 
-    @asynccontextmanager
-    async def _in_flight(self, job: Job) -> AsyncIterator[_Flight]:
-        task, outer = asyncio.current_task(), _enclosing.get()
-        assert task is not None
-        if job.session and any(f.job.session == job.session and f.job.id in self._flights for f in outer):
-            raise ValidationError(f"A function cannot run in {job.session!r}, the session that waits for it.")
-        flight = self._flights[job.id] = _Flight(job, task)
-        _enclosing.set((*outer, flight))
-        try:
-            yield flight
-        except asyncio.CancelledError:
-            # Python 3.10 cannot tell whether the caller's own cancellation came at the same time.
-            if flight.stopped and not getattr(task, "uncancel", int)():
-                raise RunStoppedError("The run was stopped.") from None
-            raise
-        finally:
-            _enclosing.set(outer)
-            with self.log.lock:
-                del self._flights[job.id]
-
-    @asynccontextmanager
-    async def _conversation(self, session: str) -> AsyncIterator[Conversation]:
-        if session:
-            async with self.sessions.setdefault(session, NamedConversation()).turn() as conversation:
-                yield conversation
-        else:
-            conversation = Conversation()
-            try:
-                yield conversation
-            finally:
-                self.connection.forget(conversation.id)
-
     def rewind(self, session: str, runs: int) -> None:
         named = self.sessions.get(session)
         if named and named.busy:
@@ -209,7 +203,7 @@ class Runner:
         if not (isinstance(event, AgentEvent) and (flight := self._flights.get(event.run))):
             return
         if isinstance(event, RequestOpened) and (request := self.human.requests.open.get(event.id)):
-            self.human.ask(request, flight.task.get_loop())
+            flight.task.get_loop().call_soon_threadsafe(self.human.ask, request)
         if flight.relay:
             flight.relay(event)
 

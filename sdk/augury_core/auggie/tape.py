@@ -7,7 +7,7 @@ from augury_core.agent.conversation import Conversation
 from augury_core.auggie.connection import Connection
 from augury_core.auggie.job import Job
 from augury_core.auggie.verification import wording
-from augury_core.backend import Reply
+from augury_core.backend import Entry, Reply
 from augury_core.errors import ReplayError
 from augury_core.events import AgentEvent, Event, RunEnded, RunStarted
 from augury_core.results.result_type import Parsed
@@ -15,31 +15,30 @@ from augury_core.store.log import EventLog
 from augury_core.store.recordings import RECORDER, Take
 
 
-def look_up(job: Job, connection: Connection, conversation: Conversation) -> Take | None:
-    def inputs() -> object:
-        return {
-            "prompt": [
-                job.system,
-                *connection.rules,
-                job.instruction,
-                *(image.base64 for image in job.images),
-            ],
-            "params": connection.settings.params,
-            "schema": job.result_type.answer.schema,
-            "functions": [
-                (t.spec.name, t.spec.description, t.spec.parameters) for t in job.functions.values()
-            ],
-            "criteria": [wording(criterion) for criterion in job.criteria],
-            "history": [
-                [entry.text, *((call.name, call.arguments) for call in entry.tool_calls)]
-                if isinstance(entry, Reply)
-                else entry.text
-                for entry in conversation.history
-            ],
-        }
+def inputs(job: Job, connection: Connection, history: Sequence[Entry] = ()) -> dict[str, object]:
+    """What decides a run's answer, apart from the model. A key or a time-out does not."""
+    return {
+        "prompt": [job.system, *connection.rules, job.instruction, *(image.base64 for image in job.images)],
+        "params": connection.settings.params,
+        "schema": job.result_type.answer.schema,
+        "functions": [(t.spec.name, t.spec.description, t.spec.parameters) for t in job.functions.values()],
+        "criteria": [wording(criterion) for criterion in job.criteria],
+        "history": [
+            [entry.text, *((call.name, call.arguments) for call in entry.tool_calls)]
+            if isinstance(entry, Reply)
+            else entry.text
+            for entry in history
+        ],
+    }
 
+
+def look_up(job: Job, connection: Connection, conversation: Conversation) -> Take | None:
     named = connection.client is not None or connection.settings.model is not None
-    return RECORDER.begin(inputs, connection.choice.model if named else None, job.instruction)
+    return RECORDER.begin(
+        lambda: inputs(job, connection, conversation.history),
+        connection.choice.model if named else None,
+        job.instruction,
+    )
 
 
 def play(events: Sequence[Event], job: Job, log: EventLog) -> Parsed:

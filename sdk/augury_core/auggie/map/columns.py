@@ -12,6 +12,7 @@ import pandas as pd
 from augury_core.errors import ValidationError
 from augury_core.results import schemas
 from augury_core.results.result_type import ResultType
+from augury_core.text import encodable
 
 _BY_VALUES: dict[frozenset[type], str] = {
     frozenset({bool}): "boolean",
@@ -72,7 +73,7 @@ class Columns:
         if dtype == "Float64" and any(type(cell) is int and abs(cell) > 2**53 for cell in present):
             dtype = "object"
         if dtype == "string":  # Arrow cannot hold half of a surrogate pair.
-            cells = [cell and cell.encode(errors="replace").decode() for cell in cells]
+            cells = [cell and encodable(cell) for cell in cells]
         # Built from an iterator, so that cells that are lists or frames are not unpacked.
         column = pd.Series(np.fromiter(cells, dtype=object, count=len(cells)), dtype=object)
         with suppress(OverflowError, TypeError, ValueError):

@@ -14,6 +14,7 @@ from typing import Any
 import pandas as pd
 
 from augury_core import errors, frontend
+from augury_core.auggie import tape
 from augury_core.auggie.job import Job, at_least
 from augury_core.auggie.map.budget import Budget
 from augury_core.auggie.map.checkpoint import Checkpoint
@@ -22,7 +23,6 @@ from augury_core.auggie.map.columns import Columns
 from augury_core.auggie.map.template import prompts
 from augury_core.auggie.progress import Ending, MapProgress
 from augury_core.auggie.runner import Runner, describe
-from augury_core.auggie.verification import wording
 from augury_core.errors import ValidationError
 from augury_core.events import Event, Notice, Prompted, Replied
 from augury_core.results.result_type import Parsed
@@ -229,17 +229,11 @@ class RowMapping:
         self.progress.reused = self.progress.done
 
     def _digest_of_setting(self) -> str:
-        """Of all but the prompt that decides an answer. A key or a time-out does not."""
-        job, connection = self._job, self._runner.connection
-        settings = connection.settings
-        return _digest(
-            [
-                [self.progress.model, settings.api_url, settings.params, settings.cli_args],
-                [settings.workspace_root, settings.removed_tools, settings.rules, connection.rules],
-                [job.system, job.result_type.answer.schema, [tool.spec for tool in job.functions.values()]],
-                [wording(criterion) for criterion in job.criteria],
-            ]
-        )
+        """Of all but the prompt that decides an answer. Unlike a recording, it holds for one place only."""
+        connection = self._runner.connection
+        given = connection.settings
+        place = given.api_url, given.cli_args, given.workspace_root, given.removed_tools, given.rules
+        return _digest([self.progress.model, place, tape.inputs(self._job.for_row(0, "any"), connection)])
 
     def _key(self, question: _Question) -> str:
         return _digest([self._setting, question.prompt, question.repeat])
