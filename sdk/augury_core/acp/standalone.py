@@ -1,8 +1,8 @@
 """The ACP client that users drive themselves: one agent, one lasting conversation, text in and text out."""
 
-import inspect
 import time
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
 from typing_extensions import Self
@@ -17,6 +17,7 @@ from augury_core.acp.turn import Turn
 from augury_core.backend import Prompt
 from augury_core.events import Concern, RequestOpened
 from augury_core.store.log import EventLog
+from augury_core.store.subscription import Courier
 from augury_core.tools.policy import Approval, policy_for
 from augury_core.tools.requests import OnRequest, Requests
 
@@ -28,6 +29,7 @@ class StandaloneClient(ACPClient):
         self.listener = listener
         self.on_request = on_request
         self._policy = policy_for(approval)
+        self._ttl_was_given = isinstance(approval, Mapping) and "ttl_seconds" in approval
         self._launcher = Launcher()
         self._line = Line()
         self._session: AgentSession | None = None
@@ -156,13 +158,15 @@ class _Audience:
         policy, on_request = self._client._policy, self._client.on_request
         if not policy.asks(concern):
             return None
-        if on_request is None and not frontend.current().has_human():
+        in_notebook = frontend.current().has_human()
+        if on_request is None and not in_notebook:
             warnings.warn(
                 f"Denied {secrets.mask(concern.title)!r}, because no human is here to approve it. "
                 'Give the client on_request= to decide, or approval="off" to allow everything.',
                 stacklevel=1,
             )
             return "No human is here to approve it."
+        ttl = None if in_notebook and not self._client._ttl_was_given else policy.ttl_seconds
         requests = Requests(EventLog())
         opened = RequestOpened(
             agent="agent",
@@ -171,13 +175,15 @@ class _Audience:
             title=concern.title,
             detail=concern.detail,
             concern=concern,
-            expires=time.time() + policy.ttl_seconds if policy.ttl_seconds else None,
+            expires=time.time() + ttl if ttl else None,
         )
         request = requests.open[requests.log.append(opened).id]
-        with loop.user_code():
-            asked = (on_request or frontend.current().attend)(request)
-        if inspect.isawaitable(asked):
-            await asked
+        if on_request:
+            Courier(on_request, lambda left: left.deny("The program failed to decide.", by="augury")).put(
+                [request]
+            )
+        else:
+            frontend.current().attend(request)
         settled = await requests.outcome(request)
         if settled.outcome == "approved":
             return None

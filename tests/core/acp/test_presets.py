@@ -212,3 +212,28 @@ def test_models_are_read_from_new_and_old_versions(tmp_path, body):
 def test_a_failing_model_list_names_the_login(tmp_path, body, raised):
     with pytest.raises(raised, match="auggie login"):
         auggie_models(scripted_cli(tmp_path, body))
+
+
+@pytest.mark.parametrize(("approval", "expires"), [(None, False), ({"ttl_seconds": 60}, True)])
+def test_in_a_notebook_a_request_expires_only_if_that_is_asked_for(tmp_path, monkeypatch, approval, expires):
+    def decide(request):
+        shown.append(request.opened.expires is not None)
+        request.deny()
+
+    monkeypatch.setattr("augury_core.frontend.Frontend.has_human", lambda self: True)
+    shown, peer = [], ScriptedAgent(tmp_path, [ask(execute("rm -rf data")), say("ok")])
+    with AuggieACPClient(peer.path, approval=approval, on_request=decide) as client:
+        client.send_message("go")
+    assert shown == [expires]
+
+
+def test_a_callback_that_blocks_does_not_keep_a_request_from_expiring(tmp_path):
+    over, peer = threading.Event(), ScriptedAgent(tmp_path, [ask(execute("rm -rf data")), say("ok")])
+    keywords = {
+        "approval": {"ttl_seconds": 0.05},
+        "on_request": lambda request: over.wait(30) or request.approve(),
+    }
+    with AuggieACPClient(peer.path, **keywords) as client:
+        client.send_message("go")
+    over.set()
+    assert peer.outcomes == ["id-reject_once"]
