@@ -204,6 +204,7 @@ class Auggie:
             criteria=several(criteria),
             max_verification_rounds=rounds,
             system=self.system or "",
+            inline=inline,
             **more,
         )
     # fmt: on

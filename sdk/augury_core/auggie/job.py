@@ -28,6 +28,8 @@ class Job:
     max_verification_rounds: int = 3
     images: tuple[Image, ...] = ()
     system: str = ""
+    inline: bool = False
+    """Whether plain functions and criteria run on the loop's thread, which is then the caller's."""
     session: str = ""
     row: int | None = None
     """The position of the row, under ``map``."""

@@ -45,7 +45,7 @@ class Run:
         agent.tell(job.instruction, job.images)
         parsed = await self._value(job.result_type, job.max_retries)
         for number in range(1, job.max_verification_rounds + 1 if job.criteria else 0):
-            verdict = await verification.verify(job.criteria, parsed.value, self._judge)
+            verdict = await verification.verify(job, parsed.value, self._judge)
             agent.log.append(
                 Verified(
                     agent=agent.name,
@@ -137,9 +137,7 @@ class Run:
         if not await compact(agent, _SHORTENED, chars=chars, entries=len(conversation.history)):
             return False
         self._earlier = len(conversation.history) - len(own)
-        text = (
-            f"The session {self._job.session!r} outgrew the model, so its oldest part was shortened."
-        )
+        text = f"The session {self._job.session!r} outgrew the model, so its oldest part was shortened."
         agent.log.append(Notice(text=text, run=agent.run, warning=True))
         return True
 

@@ -3,11 +3,12 @@
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from augury_core import loop
-from augury_core.auggie.job import Criterion
+from augury_core.auggie.job import Criterion, Job
 from augury_core.errors import AugmentParseError
+from augury_core.tools.functions import outcome
 
 
 @dataclass
@@ -23,13 +24,13 @@ class VerificationResult:
 Judge = Callable[[str], Awaitable[VerificationResult]]
 
 
-async def verify(criteria: Sequence[Criterion], value: Any, judge: Judge) -> VerificationResult:
+async def verify(job: Job, value: Any, judge: Judge) -> VerificationResult:
     """Functions are given ``value``. Sentences go to ``judge``, whose verdict cannot overrule a function."""
-    sentences = {n: c for n, c in enumerate(criteria, 1) if isinstance(c, str)}
+    sentences = {n: c for n, c in enumerate(job.criteria, 1) if isinstance(c, str)}
     verdict = await _judged(sentences, judge) if sentences else VerificationResult(True, [], [], "")
     unmet, issues = verdict.unmet_criteria, verdict.issues
-    for number, check in enumerate(criteria, 1):
-        if not isinstance(check, str) and (issue := await _failure(check, value)):
+    for number, check in enumerate(job.criteria, 1):
+        if not isinstance(check, str) and (issue := await _failure(partial(check, value), job.inline)):
             unmet.append(number)
             issues.append(f"Criterion {number}: {issue}")
     return VerificationResult(not unmet, sorted(unmet), issues, verdict.overall_assessment)
@@ -51,13 +52,10 @@ async def _judged(sentences: dict[int, str], judge: Judge) -> VerificationResult
     return VerificationResult(False, unmet, verdict.issues, verdict.overall_assessment)
 
 
-async def _failure(check: Callable[[Any], object], value: Any) -> str | None:
+async def _failure(check: Callable[[], object], inline: bool) -> str | None:
     try:
-        with loop.user_code():
-            outcome = check(value)
-        if inspect.isawaitable(outcome):
-            outcome = await outcome
-        return None if outcome else f"the check returned {outcome!r:.80}."
+        returned = await outcome(check, inline=inline)
+        return None if returned else f"the check returned {returned!r:.80}."
     except Exception as error:
         return f"the check raised {type(error).__name__}: {error!s:.1000}"
 

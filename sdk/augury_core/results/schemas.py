@@ -70,6 +70,9 @@ def is_free_text(branch: Schema) -> bool:
 
 def misread_leaf(data: Any, schema: Any, root: Schema, path: str = "") -> str | None:
     """Names a leaf that pydantic would turn into something else: ``true`` into 1, or 2024 into a date."""
+    plain = isinstance(schema, dict) and "format" not in schema
+    if plain and (type(data), str(schema.get("type"))) in _PLAIN:
+        return None
     kind, problem = kind_of(data), None
     for branch in branches(schema, root):
         if kind in ("object", "array"):
@@ -96,8 +99,6 @@ def _parts(data: Any, branch: Schema) -> Iterator[tuple[object, Any, Any]]:
 
 
 def _reads_truly(leaf: Any, branch: Schema) -> bool:
-    if "format" not in branch and (type(leaf), str(branch.get("type"))) in _PLAIN:
-        return True
     admitted, kind = kinds(branch), kind_of(leaf)
     if isinstance(leaf, float) and branch.get("type") == "integer":
         return abs(leaf) < 2**53  # Beyond that, a float has lost the last digits.

@@ -31,19 +31,12 @@ def function_tool(
     if isinstance(function, Tool):
         return function
     described = _Described(function)
-    on_loop = inline or inspect.iscoroutinefunction(function)
 
     def prepare(arguments: dict[str, Any]) -> Action:
         call = described.bind(arguments)
 
         async def run() -> str:
-            if on_loop:
-                with loop.user_code():
-                    result = call()
-            else:
-                result = await _in_thread(call)
-            if inspect.isawaitable(result):
-                result = await _awaited(result)
+            result = await outcome(call, inline=inline)
             if on_result:
                 on_result(result)
             return _as_text(result)
@@ -51,6 +44,16 @@ def function_tool(
         return Action(run)
 
     return Tool(described.spec, prepare)
+
+
+async def outcome(call: Callable[[], Any], *, inline: bool) -> Any:
+    """What a user's plain or async function returns. Unless ``inline``, a plain one runs in a thread."""
+    if inline or inspect.iscoroutinefunction(call):
+        with loop.user_code():
+            result = call()
+    else:
+        result = await _in_thread(call)
+    return await _awaited(result) if inspect.isawaitable(result) else result
 
 
 def function_to_schema(func: Function) -> dict[str, Any]:

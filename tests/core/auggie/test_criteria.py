@@ -1,4 +1,5 @@
 import json
+import threading
 
 import pytest
 
@@ -67,3 +68,9 @@ def test_the_model_cannot_overrule_a_function(agent, mock):
         agent.run("Number?", int, success_criteria=[lambda n: n > 1, "Is odd"], max_verification_rounds=1)
     assert failure.value.unmet_criteria == [1]
     assert "2. Is odd" in last_text(mock.requests[1].body)
+
+
+def test_under_run_a_criterion_is_checked_on_the_callers_thread(agent, mock):
+    mock.queue("1")
+    mine = threading.current_thread()
+    assert agent.run("One?", int, success_criteria=[lambda _: threading.current_thread() is mine]) == 1

@@ -344,3 +344,14 @@ def test_a_function_that_awaits_cancelled_work_fails_alone(agent, mock):
     done = agent.map(numbers(2), "{n}", int, functions=[fetch], concurrency=1)
     assert done["result"].tolist() == [0, 1]
     assert agent.tool_calls()["status"].tolist() == ["failed"]
+
+
+def test_a_criterion_that_blocks_holds_up_no_other_row(agent):
+    together = threading.Barrier(3, timeout=30)
+
+    def confirmed(value):
+        together.wait()
+        return agent.run(str(value), int) == value
+
+    done = agent.map(numbers(3), "{n}", int, success_criteria=[confirmed], max_verification_rounds=1)
+    assert done["result"].tolist() == [0, 1, 2]
