@@ -138,10 +138,9 @@ def _item(container: Any, key: str, variables: Mapping[str, Any]) -> Any:
 
 
 def _escaped(text: str, columns: Collection[str]) -> str:
-    def doubled(brace: re.Match[str]) -> str:
-        return f"{{{brace[0]}}}" if brace[1] in columns or brace[1].isidentifier() else brace[0]
+    from augury_core.auggie.map.template import escaped  # It imports pandas.
 
-    return re.sub(r"\{([^{}]*)\}", doubled, text)
+    return escaped(text, columns)
 
 
 def _root(path: str) -> str:

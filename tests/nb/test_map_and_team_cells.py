@@ -88,3 +88,10 @@ def test_the_column_of_an_unnamed_series_comes_before_a_variable(shell):
     shell.mock.reply = last_text
     shell.run("import pandas as pd; words = pd.Series(['a', 'b']); value = 'hidden'")
     assert list(shell.run("%%augury map words -t str\nSay {value}").value["result"]) == ["Say a", "Say b"]
+
+
+def test_no_brace_in_a_variable_is_taken_for_a_column(shell):
+    shell.mock.reply = lambda body: json.dumps({"result": last_text(body)})
+    code = "f({n:3}, {{n}}, {the text}, {the test}, {nn})"
+    shell.run(f"{FRAME}; code = {code!r}")
+    assert shell.run("%%augury map df -t str\n{n} {code}").value["result"].iloc[0] == f"1 {code}"

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections.abc import Collection
 from difflib import get_close_matches
 from typing import Any
 
@@ -11,6 +12,7 @@ import pandas as pd
 from augury_core.errors import ValidationError
 
 _NAME = r"[^\W\d][\w -]*"
+_SPEC = r"[^\s{}]+"
 
 
 def prompts(frame: pd.DataFrame, template: str) -> list[str | None]:
@@ -21,10 +23,9 @@ def prompts(frame: pd.DataFrame, template: str) -> list[str | None]:
     columns = [str(name) for name in frame.columns]
     levels = {str(name): level for level, name in enumerate(frame.index.names) if name is not None}
     names = [*columns, *levels]
-    known = "|".join(map(re.escape, sorted(names, key=len, reverse=True))) or "(?!)"
     braces = re.compile(
-        rf"\{{(?P<literal>\{{(?:{known}|{_NAME})\}})\}}"
-        rf"|\{{(?P<name>{known})(?::(?P<spec>[^\s{{}}]+))?\}}"
+        rf"\{{(?P<literal>{_escapable(names)})\}}"
+        rf"|\{{(?P<name>{_any_of(names)})(?::(?P<spec>{_SPEC}))?\}}"
         rf"|(?<![\w^}}])\{{(?P<unknown> *{_NAME})\}}"
     )
     texts, cells, position = [""], [], 0
@@ -48,6 +49,19 @@ def prompts(frame: pd.DataFrame, template: str) -> list[str | None]:
     if not cells:
         raise ValidationError(f"The prompt names no column, so all rows would be the same. {_listed(names)}")
     return [_filled(texts, row) for row in zip(*cells, strict=True)]
+
+
+def escaped(text: str, names: Collection[str]) -> str:
+    """``text`` as a part of a template, which comes out as it stands for a frame with these columns."""
+    return re.sub(_escapable(names), lambda brace: f"{{{brace[0]}}}", text)
+
+
+def _escapable(names: Collection[str]) -> str:
+    return rf"\{{(?:(?:{_any_of(names)})(?::{_SPEC})?|{_NAME})\}}"
+
+
+def _any_of(names: Collection[str]) -> str:
+    return "|".join(map(re.escape, sorted(names, key=len, reverse=True))) or "(?!)"
 
 
 def _filled(texts: list[str], row: tuple[str | None, ...]) -> str | None:
