@@ -68,13 +68,14 @@ class MapView(LiveView):
         if not progress.reason and left >= 2:
             time = f"about {_duration(left)} left"
         badge = markup.badge(*_STATES[progress.reason]) if progress.reason in _STATES else ""
+        model = f"{progress.replayed_from} (replayed)" if progress.replayed_from else progress.model
         figures = markup.muted(" · ".join(filter(None, [time, markup.tokens(progress.usage)])))
         bar = "".join(
             f'<div class="aug-{tone}" style="width:{rows / max(progress.total, 1):.1%}"></div>'
             for tone, rows in (("info", progress.done), ("bad", progress.failed))
         )
         return (
-            f'<div class="aug-run-head"><span><b>{markup.text(progress.model)}</b> {" · ".join(counts)}'
+            f'<div class="aug-run-head"><span><b>{markup.text(model)}</b> {" · ".join(counts)}'
             f'</span> <span>{badge} {figures}</span></div><div class="aug-bar" role="progressbar" '
             f'aria-valuenow="{finished}" aria-valuemax="{progress.total}">{bar}</div>'
         )

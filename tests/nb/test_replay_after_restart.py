@@ -90,3 +90,4 @@ def test_what_plain_ipython_recorded_replays_in_a_kernel(tmp_path):
         ran = [kernel.run(cell, cell_id=f"cell-{number}") for number, cell in enumerate(cells)]
     assert ran[-1].stdout == seen
     assert "(replayed)" in ran[2].outputs[0]["text/plain"]
+    assert "openai:mock (replayed)" in ran[5].html

@@ -21,6 +21,8 @@ class MapProgress:
         self.failed = 0
         self.reused = 0
         """Rows that came from the checkpoint."""
+        self.replayed_from = ""
+        """The model of the recording, once a row has come from one."""
         self.usage = Usage()
         self.reason: Ending = ""
         """Why the map ended. Empty while it runs."""

@@ -56,6 +56,14 @@ out = agent.map(frame, "{n}", Label, client=client)
     assert names["out"]["parts"][0] == [names["Part"](names["dt"].date(2024, 1, 2), names["Kind"].BUG)]
 
 
+def test_an_error_that_ends_the_map_keeps_the_finished_rows_of_its_batch(agent, mock, client):
+    replies = {"0": error(401, "Bad key."), "1": "1"}
+    mock.reply = lambda body: replies.get(last_text(body)) or Say("0", gate=threading.Event())
+    with pytest.raises(AuthenticationError):
+        agent.map(numbers(4), "{n}", int, client=client, concurrency=4)
+    assert agent.last_map["result"][1] == 1
+
+
 def test_a_bad_key_fails_at_once(agent, mock, client):
     mock.reply = error(401, "Bad key.")
     with pytest.raises(AuthenticationError):

@@ -24,7 +24,7 @@ from augury_core.auggie.map.template import prompts
 from augury_core.auggie.progress import Ending, MapProgress
 from augury_core.auggie.runner import Runner, describe
 from augury_core.errors import ValidationError
-from augury_core.events import Event, Notice, Prompted, Replied
+from augury_core.events import Event, Notice, Prompted, Replied, RunStarted
 from augury_core.results.result_type import Parsed
 from augury_core.store.recordings import RECORDER
 
@@ -103,7 +103,7 @@ class RowMapping:
                 self._checkpoint = Checkpoint(self._checkpoint_path)
                 stack.callback(self._checkpoint.close)
                 self._reuse(self._checkpoint.rows)
-            stack.callback(self._runner.log.follow(self._count_tokens))
+            stack.callback(self._runner.log.follow(self._count, reads_text=False))
             self._runner.stop_also.add(self._stop)
             stack.callback(self._runner.stop_also.discard, self._stop)
             try:
@@ -213,7 +213,9 @@ class RowMapping:
             self._runner.log.append(Notice(text=text, warning=True))
             self._runner.log.commit()
 
-    def _count_tokens(self, event: Event) -> None:
+    def _count(self, event: Event) -> None:
+        if isinstance(event, RunStarted) and event.replayed and event.run.startswith(self._job.id):
+            self.progress.replayed_from = event.model
         if isinstance(event, Prompted | Replied) and event.run.startswith(self._job.id):
             self._budget.count(event)
             if isinstance(event, Replied):
