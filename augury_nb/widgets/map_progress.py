@@ -51,7 +51,11 @@ class MapView(LiveView):
     def text(self) -> str:
         progress = self._progress
         state = f" ({_STATES[progress.reason][0]})" if progress.reason in _STATES else ""
-        return f"{progress.model}: {', '.join(self._counts())}{state}"
+        return f"{self._model()}: {', '.join(self._counts())}{state}"
+
+    def _model(self) -> str:
+        progress = self._progress
+        return f"{progress.replayed_from} (replayed)" if progress.replayed_from else progress.model
 
     def _counts(self) -> list[str]:
         progress = self._progress
@@ -68,7 +72,7 @@ class MapView(LiveView):
         if not progress.reason and left >= 2:
             time = f"about {_duration(left)} left"
         badge = markup.badge(*_STATES[progress.reason]) if progress.reason in _STATES else ""
-        model = f"{progress.replayed_from} (replayed)" if progress.replayed_from else progress.model
+        model = self._model()
         figures = markup.muted(" · ".join(filter(None, [time, markup.tokens(progress.usage)])))
         bar = "".join(
             f'<div class="aug-{tone}" style="width:{rows / max(progress.total, 1):.1%}"></div>'

@@ -49,6 +49,8 @@ def block(coroutine: Coroutine[Any, Any, T], on: asyncio.AbstractEventLoop | Non
             if not task.done():
                 task.cancel()
                 loop.run_until_complete(asyncio.wait([task]))
+            if not task.cancelled():
+                task.exception()  # Else asyncio logs an interrupt in a user's function as never retrieved.
 
 
 def running() -> asyncio.AbstractEventLoop | None:

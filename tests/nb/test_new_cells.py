@@ -17,9 +17,9 @@ def test_fix_sends_the_cell_and_its_traceback_and_runs_nothing(shell):
 
 
 def test_fix_sends_back_what_is_no_code_and_survives_its_own_failure(shell):
-    shell.attempt("print('a'")
+    shell.attempt("print('a'))")
     assert shell.attempt("%augury fix", error(400, "No.")).error
-    shell.run("%augury fix", "You forgot a bracket.", "%time print('a')")
+    shell.run("%augury fix", "One bracket too many.", "%time print('a')")
     assert "SyntaxError" in shell.sent[0] and "print('a'" in shell.sent[0]
     assert shell.ipython.rl_next_input == "%time print('a')"
 

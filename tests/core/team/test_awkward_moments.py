@@ -46,7 +46,7 @@ async def begin():
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning", "ignore:coroutine")
 def test_a_session_outlives_the_loop_that_started_it(ending):
     loop = asyncio.new_event_loop()
-    session = asyncio.run(begin()) if ending == "run" else loop.run_until_complete(begin())
+    session = asyncio.runners.run(begin()) if ending == "run" else loop.run_until_complete(begin())
     if ending == "closed":
         loop.close()
     assert session.wait(30).reason == ("completed" if ending == "left standing" else "stopped")

@@ -278,7 +278,8 @@ def test_a_loop_that_shuts_down_ends_the_turn_with_a_reason():
         session = gated().start(on_request=desk)
         return session, await asyncio.to_thread(desk.next)
 
-    session, request = asyncio.run(main())
+    # Not asyncio.run, which nest_asyncio2 replaces with one that keeps its loop.
+    session, request = asyncio.runners.run(main())
     assert session.result.reason == "stopped"
     request.approve()
     assert session.wait().reason == "completed"
