@@ -95,7 +95,7 @@ def _interrupt_cancels(task: asyncio.Task[Any]) -> Iterator[None]:
     finally:
         signal.signal(signal.SIGINT, signal.default_int_handler)
     if interrupted:
-        raise KeyboardInterrupt
+        raise KeyboardInterrupt from None
 
 
 class _KeptLoop:
