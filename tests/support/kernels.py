@@ -13,7 +13,7 @@ import sys
 import tempfile
 import time
 from dataclasses import dataclass, field
-from importlib.metadata import version
+from importlib.metadata import distributions, version
 from pathlib import Path
 from queue import Empty
 
@@ -86,7 +86,12 @@ class Kernel:
         self._scratch = tempfile.TemporaryDirectory()
         env = {"IPYTHONDIR": self._scratch.name, **(env or {})}
         self._manager = KernelManager(connection_file=f"{self._scratch.name}/kernel.json")
-        self._manager._kernel_spec = KernelSpec(**kernel_spec(major, env))
+        spec = self._manager._kernel_spec = KernelSpec(**kernel_spec(major, env))
+        installed = next(
+            iter(distributions(name="ipykernel", path=[spec.env.get("PYTHONPATH", ""), *sys.path]))
+        )
+        # These can overlook a request that comes just as they send a reply, until the next one arrives.
+        self._needs_nudges = installed.version.startswith(("7.0.", "7.1.", "7.2.", "7.3."))
         self._manager.start_kernel(cwd=str(cwd or self._scratch.name))
         self.client = self._manager.client()
         self.client.start_channels()
@@ -141,10 +146,13 @@ class Kernel:
         deadline = time.monotonic() + PATIENCE
         while not (value := condition()):
             try:
-                self._absorb(self.client.get_iopub_msg(timeout=max(0, deadline - time.monotonic())))
+                self._absorb(self.client.get_iopub_msg(timeout=2))
             except Empty:
+                if self._needs_nudges:
+                    self.client.comm_info()
+            if time.monotonic() > deadline:
                 said = [cell.error + cell.stderr for cell in self._cells.values()]
-                raise TimeoutError("The kernel never got there. " + "".join(said)) from None
+                raise TimeoutError("The kernel never got there. " + "".join(said))
         return value
 
     def _absorb(self, message):
