@@ -10,15 +10,15 @@ from augury_core import Auggie, Request, Team
 from augury_core.events import Event, TextStreamed
 
 REPORT = (
-    "At 02:10 the checkout service went down, because the disk of its database was full. "
-    "No alert watches that disk. 1200 customers could not pay. Checkout was back after 45 minutes."
+    "The checkout service was down for 45 minutes, because the disk of its database was full. "
+    "Nobody was monitoring that disk. In all, 1200 customers could not pay."
 )
 TEAM = {
     "task": f"Write a ticket to prevent this incident. {REPORT}",
     "max_steps": 30,
     "protocol": {"human_approval": {"P5_SUBMIT": True}},
 }
-ROLES = {"analyst": "You find the cause.", "engineer": "You find what was missing, and how to add it."}
+ROLES = {"analyst": "You find out why checkout went down.", "engineer": "You find out how we can prevent it."}
 _READ_ONLY = {"shell": {"enabled": False}, "web": {"enabled": False}, "file": {"edit_enabled": False}}
 
 
@@ -32,7 +32,7 @@ class Incident:
 
 @dataclass
 class Ticket:
-    problem: str
+    cause: str
     owner: Literal["database", "network", "frontend"]
     fix: str
 

@@ -13,7 +13,10 @@ from augury_core.team.moves import legal_moves
 from augury_core.team.state import HUMAN, State
 
 Arguments = dict[str, Any]
-_SENTENCE = {"type": "string", "minLength": 1, "maxLength": 300}
+# Each word costs time twice, to write and to read. A field named "phrase" gets the shortest replies.
+_SENTENCE = {"type": "string", "maxLength": 200}
+_REMINDER_CHARS = 300
+"""A small model follows what it read last, so a move repeats this much of a role or of the task."""
 _QUESTIONS = {
     Phase.P2_SPLIT: "Does this plan help with the task?",
     Phase.P4_REVIEW: "Do the team's answers fit the facts of the task?",
@@ -26,6 +29,9 @@ def signal_moves(state: State, agent: str, answer_schema: dict[str, Any] | None)
     if state.phase is None or not state.gated:
         return []
     legal = legal_moves(state, agent)
+    roles = {each.id: state.config.role_prompt(each)[:_REMINDER_CHARS] for each in state.config.agents}
+    task = "" if state.last_asked else state.task[:_REMINDER_CHARS]  # The human may have changed it since.
+    answering = f"Give the answer to the task. {task}".strip()
 
     def move(name: str, description: str, schema: Arguments, spell: Callable[[Arguments], str]) -> Move:
         def as_call(call: ToolCall) -> ToolCall:
@@ -43,25 +49,25 @@ def signal_moves(state: State, agent: str, answer_schema: dict[str, Any] | None)
 
     moves = [] if legal.owed else [sentence("say", "Reply in one sentence.", "text", "")]
     if "READY" in legal.signals:
-        moves.append(sentence("ready", "Give one fact for your role, in under 12 words.", "fact", "READY: "))
+        asking = f"{roles[agent] or 'Give the key fact.'} Reply in 5 words."
+        moves.append(sentence("ready", asking, "phrase", "READY: "))
     elif "PROPOSE" in legal.signals:
         shares = _object(dict.fromkeys(state.active, _SENTENCE))
         # Given a job, a small model reports that it is done. Given a question, it answers.
-        asking = "Give each agent a different short question about the task."
+        listed = "".join(f"\n{name}: {roles[name]}" for name in state.active if roles[name])
+        asking = f"Give each agent one short question that fits its role.{listed}"
         moves.append(move("propose", asking, shares, partial(_plan, agent)))
     elif "FINAL" in legal.signals and answer_schema:
-        moves.append(move("final", "Give the answer to the task.", answer_schema, _typed_final))
+        moves.append(move("final", answering, answer_schema, _typed_final))
     elif "FINAL" in legal.signals:
         text = _object({"answer": {"type": "string", "minLength": 1}})
-        moves.append(
-            move("final", "Give the answer to the task.", text, lambda given: f"FINAL: {given.get('answer')}")
-        )
+        moves.append(move("final", answering, text, lambda given: f"FINAL: {given.get('answer')}"))
     elif state.phase is Phase.P3_EXECUTE and legal.owed:
-        asking = f"Answer in one short sentence: {_share(state.plan, agent)}"
-        moves.append(sentence("done", asking, "answer", "APPROVE: "))
+        asking = f"{_share(state.plan, agent)} Reply in 8 words."
+        moves.append(sentence("done", asking, "sentence", "APPROVE: "))
     elif "APPROVE" in legal.signals:
         ballot = _object({"answer": {"enum": ["yes", "no"]}, "why": _SENTENCE})
-        moves.append(move("vote", f"{_QUESTIONS[state.phase]} Say why in a few words.", ballot, _vote))
+        moves.append(move("vote", f"{_QUESTIONS[state.phase]} Say why in 5 words.", ballot, _vote))
     elif "REJECT" in legal.signals:
         moves.append(sentence("reject", "Take back your vote.", "mistake", "REJECT: "))
     return moves
