@@ -19,7 +19,7 @@ TEAM = {
     "protocol": {"human_approval": {"P5_SUBMIT": True}},
 }
 ROLES = {"analyst": "You find out why checkout went down.", "engineer": "You find out how we can prevent it."}
-_READ_ONLY = {"shell": {"enabled": False}, "web": {"enabled": False}, "file": {"edit_enabled": False}}
+_READ_ONLY = {"shell": {"enabled": False}, "web": {"enabled": False}, "approval": {"file_write": "require"}}
 
 
 @dataclass
@@ -74,6 +74,8 @@ def _decide(model: str) -> int:
 def _ask(request: Request) -> None:
     if request.kind == "question":
         request.answer("Decide from the report alone.", by="demo")
+    elif request.kind == "tool":
+        request.deny("Decide from the report alone.", by="demo")
     elif not at_terminal():
         request.approve(by="demo, as there is no terminal to ask")
     elif confirm("Approve?", default=True):

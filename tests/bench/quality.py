@@ -54,12 +54,14 @@ def agent_of(model, folder):
 def team_of(model, folder):
     roles = {"solver": "Solve the task.", "checker": "Check the answer against the task."}
     off = {"enabled": False}
+    tools = {"shell": off, "web": off, "file": {"edit_enabled": False, "allowed_roots": [folder]}}
     return Team.from_dict(
         {
             "agents": [{"id": name, "model": model, "role_custom": role} for name, role in roles.items()],
             "protocol": {"mode": "light"},
             "max_steps": TEAM_STEPS,
-            "tools": {"shell": off, "web": off, "file": {"edit_enabled": False, "allowed_roots": [folder]}},
+            # The embedded model is offered tools only where the file mentions them, and alone it has none.
+            **({} if model.partition(":")[0] == "local" else {"tools": tools}),
             "session": {"checkpoint": off},
         }
     )
