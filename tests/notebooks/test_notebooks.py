@@ -69,7 +69,8 @@ def test_nbval_fails_on_a_changed_output_and_on_a_prompt_that_is_not_recorded(tm
     cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
     (total,) = [cell for cell in cells if "prices" in cell.source]
     total.outputs[0].data["text/plain"] += "0"
-    cells[-1].source = cells[-1].source.replace("Who wrote", "Who sent")
+    (sender,) = [cell for cell in cells if "Who wrote" in cell.source]
+    sender.source = sender.source.replace("Who wrote", "Who sent")
     nbformat.write(notebook, tmp_path / name)
 
     command = [sys.executable, "-m", "pytest", "-c", ROOT / "pyproject.toml", "--rootdir", tmp_path, name]
