@@ -56,7 +56,8 @@ def test_other_widgets_are_left_to_the_kernel(kernel):
     kernel.run(
         "import ipywidgets, threading\n"
         "mine = ipywidgets.Button(description='Mine')\n"
-        "mine.on_click(lambda _: setattr(mine, 'description', threading.current_thread().name))"
+        "mine.on_click(lambda _: setattr(mine, 'description', threading.current_thread().name))\n"
+        "box = ipywidgets.Box([mine])"
     )
 
     kernel.click("Mine")

@@ -128,8 +128,14 @@ class Kernel:
         self._manager.interrupt_kernel()
 
     def click(self, label):
-        """Wait for a button with that label, and press it."""
-        button = self.until(lambda: self.find(_model_name="ButtonModel", description=label))[0]
+        """Wait for a button with that label, and press it. Until it is in a box, it may lack its action."""
+
+        def placed():
+            boxed = {child for widget in self.widgets.values() for child in widget.get("children", ())}
+            buttons = self.find(_model_name="ButtonModel", description=label)
+            return [button for button in buttons if f"IPY_MODEL_{button}" in boxed]
+
+        button = self.until(placed)[0]
         self.tell(button, method="custom", content={"event": "click"})
 
     def tell(self, widget, **data):
