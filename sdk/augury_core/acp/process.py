@@ -10,6 +10,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from queue import SimpleQueue
 
+import psutil
+
 from augury_core import limits, secrets
 from augury_core.acp.programs import Program
 from augury_core.errors import AugmentCLIError
@@ -63,8 +65,9 @@ class AgentProcess:
             if self._ended:
                 return
             self._ended, self._why_ended = True, why
+            descendants = _descendants(self._child)
             self._outbox.put(None)
-            _end_group(self._child)
+            _end_group(self._child, descendants)
             self.gone = True
 
     def _read(self, on_line: Callable[[bytes], None]) -> None:
@@ -124,12 +127,17 @@ def _spawn(program: Program) -> subprocess.Popen[bytes]:
         raise AugmentCLIError(f"{program.name} could not be started: {error}.") from error
 
 
-def _end_group(child: subprocess.Popen[bytes]) -> None:
+def _descendants(child: subprocess.Popen[bytes]) -> list[psutil.Process]:
+    """Agents run commands in groups of their own, and do not always end them. Ask while the agent lives."""
+    with suppress(psutil.Error):
+        return list(psutil.Process(child.pid).children(recursive=True)) if child.poll() is None else []
+    return []
+
+
+def _end_group(child: subprocess.Popen[bytes], descendants: list[psutil.Process]) -> None:
     if sys.platform == "win32":
-        if child.poll() is None:
-            subprocess.run(["taskkill", "/T", "/F", "/PID", str(child.pid)], capture_output=True)
+        child.kill()
     else:
-        # SIGTERM first, so that the agent ends the commands that it runs in other groups.
         give_up = time.monotonic() + _GRACE_SECONDS
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(child.pid, signal.SIGTERM)
@@ -142,5 +150,8 @@ def _end_group(child: subprocess.Popen[bytes]) -> None:
                 os.killpg(child.pid, signal.SIGKILL)
                 raise
             os.killpg(child.pid, signal.SIGKILL)
+    for process in descendants:
+        with suppress(psutil.Error):
+            process.kill()
     with suppress(subprocess.TimeoutExpired):
         child.wait(_GRACE_SECONDS)

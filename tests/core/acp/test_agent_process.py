@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 import sys
+from queue import SimpleQueue
 
 import pytest
 from hypothesis import given, settings
@@ -11,6 +12,8 @@ from hypothesis import strategies as st
 from augury_core.acp.model_names import read_menu
 from augury_core.acp.permissions import concern
 from augury_core.acp.presets import AuggieACPClient
+from augury_core.acp.process import AgentProcess
+from augury_core.acp.programs import Program
 from augury_core.acp.turn import Turn
 from augury_core.auggie.auggie import Auggie
 from augury_core.errors import AugmentCLIError, ModelTimeoutError
@@ -150,3 +153,19 @@ def test_messages_of_any_shape_are_read_or_skipped(tmp_path_factory, update, kin
     assert isinstance(turn.reply(message).text, str)
     assert concern({**message, "kind": kind}, tmp_path_factory.getbasetemp()) is not None
     assert all(isinstance(model.id, str) for model in read_menu(message).models)
+
+
+def test_a_command_that_the_agent_leaves_in_a_group_of_its_own_is_ended_too(tmp_path):
+    careless = (
+        "import subprocess, sys, time\n"
+        "waiting = [sys.executable, '-c', 'import time; time.sleep(120)']\n"
+        "print(subprocess.Popen(waiting, start_new_session=True).pid, flush=True)\n"
+        "time.sleep(120)"
+    )
+    lines = SimpleQueue()
+    process = AgentProcess(
+        Program("careless", (sys.executable, "-c", careless), tmp_path), lines.put, lambda: None
+    )
+    command = int(lines.get(timeout=60))
+    process.end()
+    until(lambda: not alive([command]), 10)
