@@ -78,7 +78,7 @@ def play_the_demo(body):
         return "I am waiting."
     signal = moves.partition("Then send `")[2].partition(":")[0]
     thread = moves.partition("to thread ")[2].partition(".")[0]
-    ticket = json.dumps({"title": "Watch the disk", "team": "database", "action": "Add an alert"})
+    ticket = json.dumps({"cause": "A full disk", "owner": "database", "fix": "Add an alert"})
     return Say(calls=[("send_message", {"thread": thread, "content": f"{signal}: {ticket}"})])
 
 
@@ -95,4 +95,4 @@ def test_the_demo_runs_in_a_fresh_environment(origin, request, tmp_path):
         said = run(
             environment / "bin/augury", "demo", "-m", "openai:mock", cwd=tmp_path, **mock.environment()
         )
-    assert "Incident(service='shop'" in said and "Ticket(title='Watch the disk'" in said
+    assert "Incident(service='shop'" in said and "Ticket(cause='A full disk'" in said
