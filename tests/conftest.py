@@ -1,5 +1,6 @@
 import os
 import re
+import signal
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,8 @@ _USERS_SETTINGS = re.compile(
 
 
 def pytest_configure(config):
+    # A shell starts a background job with Ctrl+C ignored, and the tests of interrupts would wait for ever.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # The one thing that tests share with their user is the model cache, which takes minutes to fill.
     user_home = Path(os.environ.get("AUGURY_HOME") or "~/.augury").expanduser()
     os.environ.setdefault("AUGURY_CACHE_DIR", str(user_home / "models"))
