@@ -83,7 +83,7 @@ class Agent:
             tools=self._specs,
             answer=answer,
             moves=[move.spec for move in moves],
-            stream=self.stream,
+            stream=self.stream and bool(self.log.text_readers),
         )
         caller = _Caller(self, step)
         try:

@@ -49,6 +49,9 @@ class Draft(ABC):
         self._show(self.charge(piece), thought=True)
 
     def add_text(self, piece: str) -> None:
+        if self._state == "text":
+            self._show(self.charge(piece))
+            return
         piece, self._undecided = self._undecided + self.charge(piece), ""
         if self._state == "start":
             start = piece.lstrip()

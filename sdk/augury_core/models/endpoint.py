@@ -10,6 +10,8 @@ from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
+import pydantic_core
+
 from augury_core import secrets
 from augury_core.errors import ValidationError
 from augury_core.models import connections
@@ -125,8 +127,11 @@ async def document(response: "ClientResponse") -> JSON:
 
 
 def encode(body: JSON) -> bytes:
-    # Providers refuse half of a surrogate pair, even when it is escaped.
-    return json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode("utf-8", "replace")
+    try:
+        return pydantic_core.to_json(body)  # Several times faster, and a history is sent at every step.
+    except pydantic_core.PydanticSerializationError:
+        # Providers refuse half of a surrogate pair, even when it is escaped.
+        return json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode("utf-8", "replace")
 
 
 def _header(name: str, value: object) -> tuple[str, str]:

@@ -1,6 +1,7 @@
 """What the two wire formats share: one exchange, from the request through its retries to the reply."""
 
 import asyncio
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Set
 from contextlib import suppress
@@ -44,7 +45,7 @@ class HTTPBackend(ABC):
         self._refused = _refused.setdefault((endpoint.address, model), set())
         self._pacer = pacer(endpoint.address)
         try:
-            encode(self._params)
+            json.dumps(self._params)
         except (TypeError, ValueError) as error:
             raise ValidationError(f"params= must be JSON data: {error}.") from None
 

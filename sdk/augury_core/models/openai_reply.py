@@ -14,6 +14,14 @@ from augury_core.models.tool_calls import PartialCall, finish_calls, joined
 _DETAIL_TEXT = {"reasoning.text": "text", "reasoning.summary": "summary"}
 
 
+def _only_text(choice: Any) -> str | None:
+    """Nearly every event of a stream is a piece of text and nothing else, so those get a short way."""
+    delta = choice.get("delta") if isinstance(choice, dict) else None
+    if isinstance(delta, dict) and len(delta) == 1 and isinstance(piece := delta.get("content"), str):
+        return piece if sum(map(bool, choice.values())) == 1 else None
+    return None
+
+
 class OpenAIDraft(Draft):
     def __init__(self, caller: Caller | None) -> None:
         super().__init__(caller)
@@ -33,6 +41,10 @@ class OpenAIDraft(Draft):
         if usage := data.get("usage"):
             self._read_usage(usage)
         for choice in member(data, "choices", list):
+            if (piece := _only_text(choice)) is not None:
+                self._has_choice = True
+                self.add_text(piece)
+                continue
             whole = member(choice, "message", dict)
             if choice.get("index"):
                 continue

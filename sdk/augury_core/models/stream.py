@@ -5,6 +5,8 @@ import json
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
+from pydantic_core import from_json
+
 from augury_core import limits
 from augury_core.models.failures import Broken, Unusable, from_body, garbled
 
@@ -60,7 +62,7 @@ class BodyParser:
             self._line.clear()
         self._line.append(rest)
         for line in lines:
-            if (data := self._read_line(line)) is not None:
+            if (line or self._data) and (data := self._read_line(line)) is not None:
                 yield data
         if lines and not self._data:
             self._held = len(rest)
@@ -91,7 +93,8 @@ class BodyParser:
 
 def _object(text: str) -> JSON:
     try:
-        data = json.loads(text)
+        # pydantic's parser is the faster, but refuses half of a surrogate pair, which a piece may end in.
+        data = json.loads(text) if "\\ud" in text or "\\uD" in text else from_json(text)
     except (ValueError, RecursionError):
         raise Broken("its JSON is incomplete or malformed") from None
     if not isinstance(data, dict):

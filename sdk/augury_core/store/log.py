@@ -62,8 +62,8 @@ class EventLog:
     def follow(self, follower: Follower, *, reads_text: bool = True) -> Callable[[], None]:
         """Call ``follower`` with each later event, in order, after its commit. Returns the way to stop.
 
-        It runs under the lock, so it must be quick. If it raises, that is a warning. Streamed text is many
-        events, which are not even made while no follower ``reads_text``.
+        It runs under the lock, so it must be quick. If it raises, that is a warning. Streaming costs CPU
+        time, so a reply is asked for whole while no follower ``reads_text``.
         """
 
         def stop() -> None:

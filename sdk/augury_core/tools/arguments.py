@@ -26,8 +26,8 @@ def tool(name: str, description: str, prepare: Callable[..., Action | str], /, *
 
     >>> tool("greet", "Say hello.", lambda who, times=1: f"Hello, {who}! " * times, who=str, times=int)
     """
-    parameters = inspect.signature(prepare).parameters
-    required = [key for key in kinds if parameters[key].default is inspect.Parameter.empty]
+    optional = _optional(prepare)
+    required = [key for key in kinds if key not in optional]
     schema: dict[str, Any] = {"type": "object", "properties": {key: _KINDS[kinds[key]][0] for key in kinds}}
     if required:
         schema["required"] = required
@@ -44,6 +44,19 @@ def tool(name: str, description: str, prepare: Callable[..., Action | str], /, *
         return prepare(**{key: _convert(key, value, kinds[key]) for key, value in given.items()})
 
     return Tool(ToolSpec(name, description, schema), checked)
+
+
+_OPTIONAL: dict[object, set[str]] = {}
+
+
+def _optional(prepare: Callable[..., object]) -> set[str]:
+    """Read once for each definition, because a large team makes every tool for every agent."""
+    code = getattr(prepare, "__code__", None)
+    if code is None or code not in _OPTIONAL:
+        parameters = inspect.signature(prepare).parameters.values()
+        found = {each.name for each in parameters if each.default is not each.empty}
+        return found if code is None else _OPTIONAL.setdefault(code, found)
+    return _OPTIONAL[code]
 
 
 def _convert(key: str, value: object, kind: type) -> object:

@@ -2,7 +2,7 @@ import pytest
 
 from auggie_sdk import LoggingAgentListener
 from augury_core import Auggie
-from tests.support.mock_model import Say
+from tests.support.mock_model import MockModel, Say
 
 
 class Recorder:
@@ -68,3 +68,12 @@ def test_the_logging_listener_prints_what_happens(mock, capsys, verbose):
         "Function add returned: 3",
         "Agent: It is\\x1b[2J three",
     ]
+
+
+def test_a_reply_is_streamed_only_when_something_hears_it():
+    with MockModel("1", "2") as mock:
+        agent = Auggie(**mock.options())
+        agent.run("One", int)
+        agent.listener = object()
+        agent.run("Two", int)
+    assert [bool(request.body.get("stream")) for request in mock.requests] == [False, True]

@@ -20,6 +20,7 @@ from augury_core.auggie.map.budget import Budget
 from augury_core.auggie.map.checkpoint import Checkpoint
 from augury_core.auggie.map.cluster import Cluster
 from augury_core.auggie.map.columns import Columns
+from augury_core.auggie.map.heap import Heap
 from augury_core.auggie.map.template import prompts
 from augury_core.auggie.progress import Ending, MapProgress
 from augury_core.auggie.runner import Runner, describe
@@ -93,6 +94,7 @@ class RowMapping:
         self._lanes: list[asyncio.Task[None]] = []
         self._stopped = False
         self._unreached = 0
+        self._heap = Heap()
         self._setting = self._digest_of_setting()
 
     async def run(self) -> None:
@@ -104,6 +106,8 @@ class RowMapping:
                 stack.callback(self._checkpoint.close)
                 self._reuse(self._checkpoint.rows)
             stack.callback(self._runner.log.follow(self._count, reads_text=False))
+            stack.callback(self._runner.log.follow(self._heap.shelve_now_and_then, reads_text=False))
+            stack.callback(self._heap.restore)
             self._runner.stop_also.add(self._stop)
             stack.callback(self._runner.stop_also.discard, self._stop)
             try:
