@@ -16,7 +16,7 @@ import pydantic
 import pytest
 
 from augury_core import Auggie, AugmentCLIError, AuthenticationError, StoreError, ValidationError, frontend
-from tests.support.mock_model import Raw, Say, error, last_text
+from tests.support.mock_model import MockModel, Raw, Say, error, last_text
 
 
 class Kind(enum.Enum):
