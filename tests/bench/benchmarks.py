@@ -17,7 +17,7 @@ def typed(arena, quick):
     for peer in peers:
         target = 1 / 3 if peer.contestant == "instructor" else None
         each = [1000 * run.cpu / count for run in (ours, peer)]
-        yield Ratio("CPU time of a typed call", *each, peer.contestant, "ms", at_most=target)
+        yield Ratio("CPU time of a typed call, one at a time", *each, peer.contestant, "ms", at_most=target)
 
 
 def map_rows(arena, quick):
@@ -26,6 +26,8 @@ def map_rows(arena, quick):
     work = f"{count:,} rows, 64 at a time, 100 ms mock"
     yield Race(work, runs)
     yield Ratio(f"`map`: {work}", runs[0].wall, count * 0.1 / 64, "ideal", "s", at_most=1.25)
+    each = [1000 * runs[CLIENTS.index(name)].cpu / count for name in ("Augury", "instructor")]
+    yield Ratio("CPU time of a typed call, 64 at a time", *each, "instructor", "ms", at_most=1 / 3)
 
 
 def map_scale(arena, quick):
