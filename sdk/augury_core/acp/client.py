@@ -65,7 +65,7 @@ class AgentEventListener:
     def on_tool_call(
         self, tool_call_id: str, title: str, kind: str | None = None, status: str | None = None
     ) -> None:
-        """The agent begins to use one of its own tools. ``kind`` is ``read``, ``edit``, ``execute``, ..."""
+        """The agent begins to use a tool. ``kind`` is ``read``, ``edit``, ``execute``, ..."""
 
     def on_tool_response(self, tool_call_id: str, status: str | None = None, content: Any = None) -> None:
         """That tool has ended, with the status ``completed`` or ``failed``."""

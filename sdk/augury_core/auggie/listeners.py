@@ -6,13 +6,14 @@ from collections.abc import Container
 from typing import Any
 
 from augury_core import secrets
+from augury_core.acp.client import AgentEventListener
 from augury_core.events import Event, Replied, TextStreamed, ToolFinished, ToolStarted
 from augury_core.text import one_line
 
 _KINDS = {"run_command": "execute", "read_file": "read", "list_directory": "read", "search_files": "search"}
 
 
-class AgentListener:
+class AgentListener(AgentEventListener):
     """Hears what an agent does. Any object will do, and it needs only the methods that it wants.
 
     >>> class Echo(AgentListener):
@@ -20,23 +21,6 @@ class AgentListener:
     ...         print(text, end="")
     >>> agent = Auggie(listener=Echo())
     """
-
-    def on_agent_message_chunk(self, text: str) -> None:
-        """The next piece of a reply."""
-
-    def on_agent_message(self, message: str) -> None:
-        """A whole reply, as the model spelled it."""
-
-    def on_agent_thought(self, text: str) -> None:
-        """The next piece of the model's reasoning."""
-
-    def on_tool_call(
-        self, tool_call_id: str, title: str, kind: str | None = None, status: str | None = None
-    ) -> None:
-        """The agent begins to use a workspace tool. ``kind`` is ``read``, ``edit``, ``execute``, ..."""
-
-    def on_tool_response(self, tool_call_id: str, status: str | None = None, content: Any = None) -> None:
-        """That tool has ended, with the status ``completed`` or ``failed``."""
 
     def on_function_call(self, function_name: str, arguments: dict[str, Any]) -> None:
         """The agent calls one of ``functions``."""
