@@ -22,6 +22,7 @@ AugmentError
     └── SessionLockedError
 """
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -44,6 +45,11 @@ class AugmentError(Exception):
     def _render_traceback_(self) -> list[str]:
         """What IPython shows. The message has the fix, and Augury's frames would only bury it."""
         return [f"\x1b[31m{type(self).__name__}\x1b[0m: {printable(str(self))}"]
+
+
+def warn(text: str, category: type[Warning] = UserWarning) -> None:
+    """Warn of something that does not end the work. Like an error's message, it holds no secret."""
+    warnings.warn(printable(mask(text)), category, stacklevel=2)
 
 
 def printable(text: str) -> str:

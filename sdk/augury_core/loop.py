@@ -164,22 +164,44 @@ class Deadline:
 
     async def guard(self, work: Awaitable[T]) -> T:
         """Await ``work``; when time is up, cancel it and raise ``ModelTimeoutError``."""
-        task = asyncio.ensure_future(work)
-        tick = min(1.0, self.seconds / 8)
+        task, tick = current_task(), min(1.0, self.seconds / 8)
+        cancelled_us = False
+        alarm: asyncio.TimerHandle
+
+        def count() -> None:
+            nonlocal alarm, cancelled_us
+            if not self._pauses:
+                self.remaining -= tick
+            if self.remaining > 0:
+                alarm = task.get_loop().call_later(tick, count)
+            else:
+                cancelled_us = task.cancel()
+
+        alarm = task.get_loop().call_later(tick, count)
         try:
-            while not task.done():
-                if self.remaining <= 0:
-                    raise ModelTimeoutError(
-                        f"{self._model} timed out after {self.seconds:g} seconds. "
-                        "Raise timeout= if it needs longer."
-                    )
-                await asyncio.wait([task], timeout=tick)
-                if not self._pauses:
-                    self.remaining -= tick
-            return task.result()
+            return await work
+        except asyncio.CancelledError:
+            ours, cancelled_us = cancelled_us, False
+            if not (ours and uncancel(task)):
+                raise
+            raise ModelTimeoutError(
+                f"{self._model} timed out after {self.seconds:g} seconds. Raise timeout= if it needs longer."
+            ) from None
         finally:
-            if not task.done():
-                task.cancel()
-                await asyncio.wait([task])
-            if not task.cancelled():
-                task.exception()
+            alarm.cancel()
+            if cancelled_us:  # The work took the cancellation, and ended in its own way.
+                uncancel(task)
+
+
+def current_task() -> asyncio.Task[Any]:
+    task = asyncio.current_task()
+    assert task is not None
+    return task
+
+
+def uncancel(task: asyncio.Task[Any]) -> bool:
+    """Take back one's own cancellation of ``task``, and say whether it was the only one.
+
+    Python 3.10 cannot tell, so there it counts as the only one.
+    """
+    return not getattr(task, "uncancel", int)()

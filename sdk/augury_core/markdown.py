@@ -5,6 +5,8 @@ import re
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from augury_core.text import encodable
+
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
 
@@ -12,7 +14,6 @@ if TYPE_CHECKING:
 _MAX_CHARS = 20_000
 _MAX_TABLE_CELLS = 20_000
 _SAFE_LINK = re.compile(r"https?://|mailto:", re.I)
-_SURROGATES = dict.fromkeys(range(0xD800, 0xE000), "\ufffd")
 
 
 def render(text: str) -> str:
@@ -23,7 +24,7 @@ def render(text: str) -> str:
     >>> render("**a** <b>")
     '<p><strong>a</strong> &lt;b&gt;</p>\\n'
     """
-    text = text.translate(_SURROGATES)
+    text = encodable(text)
     cut = len(text) if len(text) <= _MAX_CHARS else text.rfind("\n", 0, _MAX_CHARS) + 1
     lines = text[:cut].splitlines()
     # A table pads every row to the width of its head.

@@ -1,10 +1,10 @@
 """Gets the human's yes for a tool call, where the policy wants one."""
 
 import time
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from augury_core.errors import warn
 from augury_core.events import Concern, RequestOpened, RequestSettled, ToolCall
 from augury_core.secrets import mask
 from augury_core.tools.policy import Policy
@@ -56,10 +56,9 @@ class Approvals:
         if not self.policy.asks(concern):
             return None
         if not self.has_human():
-            warnings.warn(
+            warn(
                 f"Denied {mask(concern.title)!r}, because no human is here to approve it. "
-                'Pass on_request= to decide, or approval="off" to allow everything.',
-                stacklevel=1,
+                'Pass on_request= to decide, or approval="off" to allow everything.'
             )
             return NO_HUMAN
         settled = await self.requests.outcome(self.open(concern, agent, run, step))

@@ -1,8 +1,8 @@
 """What one agent has read and said: a fold over its events."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
-from uuid import uuid4
 
 from augury_core.backend import Entry, Prompt, Reply, ToolResult
 from augury_core.events import Compacted, Event, Prompted, Replied, ToolCall, ToolFinished, ToolStarted
@@ -17,7 +17,7 @@ class OpenCall:
 
 class Conversation:
     def __init__(self, history: Iterable[Entry] = ()) -> None:
-        self.id = uuid4().hex
+        self.id = os.urandom(16).hex()
         self.history = list(history)
         self.chars = sum(map(size, self.history))
         self.open_calls: list[OpenCall] = []

@@ -1,12 +1,11 @@
 """The listener interface of ``Auggie(listener=...)``, and the events that drive it."""
 
-import warnings
 from collections import deque
 from collections.abc import Container
 from typing import Any
 
-from augury_core import secrets
 from augury_core.acp.client import AgentEventListener
+from augury_core.errors import warn
 from augury_core.events import Event, Replied, TextStreamed, ToolFinished, ToolStarted
 from augury_core.text import one_line
 
@@ -80,7 +79,7 @@ class Guarded:
             if not self._warned:
                 self._warned = True
                 text = f"The listener's {method} raised {error!r}. The run goes on, with no more warnings."
-                warnings.warn(secrets.mask(text), RuntimeWarning, stacklevel=1)
+                warn(text, RuntimeWarning)
 
 
 class Relay:

@@ -1,10 +1,10 @@
 """How far a ``map`` has come."""
 
 import time
-import warnings
 from collections.abc import Callable
 from typing import Literal
 
+from augury_core.errors import warn
 from augury_core.events import Usage
 
 Ending = Literal["", "completed", "stopped", "budget", "error"]
@@ -57,7 +57,7 @@ class MapProgress:
             try:
                 callback()
             except Exception as error:
-                warnings.warn(f"A watcher of map raised {error!r}.", RuntimeWarning, stacklevel=1)
+                warn(f"A watcher of map raised {error!r}.", RuntimeWarning)
 
     def end(self, reason: Ending) -> None:
         self.reason, self._ended = reason, time.perf_counter()

@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
+from augury_core import loop
 from augury_core.agent.conversation import Conversation
 from augury_core.agent.step import Agent
 from augury_core.auggie import tape
@@ -84,8 +85,7 @@ class Runner:
 
     async def run(self, job: Job) -> Parsed:
         """The whole of one run. All its inputs are here: ``job``, the model's choice and the history."""
-        task, outer = asyncio.current_task(), _enclosing.get()
-        assert task is not None
+        task, outer = loop.current_task(), _enclosing.get()
         if job.session and any(f.job.session == job.session and f.job.id in self._flights for f in outer):
             raise ValidationError(f"A function cannot run in {job.session!r}, the session that waits for it.")
         flight = self._flights[job.id] = _Flight(job, task)
@@ -100,8 +100,7 @@ class Runner:
             finally:
                 self.connection.forget(conversation.id)
         except asyncio.CancelledError:
-            # Python 3.10 cannot tell whether the caller's own cancellation came at the same time.
-            if flight.stopped and not getattr(task, "uncancel", int)():
+            if flight.stopped and loop.uncancel(task):
                 raise RunStoppedError("The run was stopped.") from None
             raise
         finally:

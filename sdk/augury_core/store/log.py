@@ -3,13 +3,12 @@
 import asyncio
 import threading
 import time
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Protocol, TypeVar
 
 from augury_core import loop, secrets
-from augury_core.errors import StoreError
+from augury_core.errors import StoreError, warn
 from augury_core.events import Event
 from augury_core.events.codec import masked
 
@@ -155,7 +154,7 @@ class EventLog:
             try:
                 follower(event)
             except Exception as error:
-                warnings.warn(secrets.mask(f"A subscriber raised {error!r}."), RuntimeWarning, stacklevel=1)
+                warn(f"A subscriber raised {error!r}.", RuntimeWarning)
 
     def read(self, after: int = 0) -> Iterator[Event]:
         """The committed events whose ``seq`` is above ``after``."""

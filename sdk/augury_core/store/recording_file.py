@@ -1,11 +1,11 @@
 """A recording on disk: JSON Lines, with a line for each run and for each turn of a session."""
 
 import json
-import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from augury_core.atomic import replacing
 from augury_core.errors import ReplayError
 from augury_core.events import Event
 from augury_core.events.codec import from_data, to_json
@@ -74,14 +74,10 @@ class RecordingFile:
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             if self._must_rewrite:
-                draft = self.path.with_name(f".{self.path.name}.{os.getpid()}")
-                everything = [entry for listed in self.entries.values() for entry in listed]
-                draft.write_bytes("".join(f"{entry.line}\n" for entry in everything).encode())
-                draft.replace(self.path)
-                self._must_rewrite = False
-            else:
-                with self.path.open("ab") as file:
-                    file.write("".join(f"{entry.line}\n" for entry in entries).encode())
+                entries = tuple(entry for listed in self.entries.values() for entry in listed)
+            with replacing(self.path.resolve()) if self._must_rewrite else self.path.open("ab") as file:
+                file.write("".join(f"{entry.line}\n" for entry in entries).encode())
+            self._must_rewrite = False
         except OSError as error:
             self._must_rewrite = True
             raise ReplayError(f"Cannot write the recording {self.path}: {error.strerror}.") from None

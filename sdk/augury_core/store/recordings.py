@@ -4,14 +4,13 @@ import hashlib
 import json
 import os
 import threading
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from augury_core import frontend, secrets
-from augury_core.errors import ReplayError, ValidationError
+from augury_core.errors import ReplayError, ValidationError, warn
 from augury_core.events import Event
 from augury_core.store.recording_file import Entry, RecordingFile
 
@@ -140,7 +139,7 @@ class Recorder:
                     self._opened().drop(take.key, take.named_model)
                 self._opened().add(take.entry())
             except ReplayError as error:  # The answer is paid for, so it must not be lost to this.
-                warnings.warn(str(error), stacklevel=1)
+                warn(str(error))
 
     def _opened(self) -> RecordingFile:
         if self._file is None or self._file.path != self.path:

@@ -4,13 +4,13 @@ import asyncio
 import contextvars
 import inspect
 import threading
-import warnings
 from collections import deque
 from collections.abc import Callable, Iterable
 from itertools import takewhile
 from typing import Generic, TypeVar
 
-from augury_core import loop, secrets
+from augury_core import loop
+from augury_core.errors import warn
 from augury_core.events import Event
 from augury_core.store.log import EventLog
 
@@ -72,7 +72,7 @@ class Courier(Generic[T]):
             if not self._warned:
                 self._warned = True
                 name = getattr(self._callback, "__name__", "A callback")
-                warnings.warn(secrets.mask(f"{name} raised {error!r}."), RuntimeWarning, stacklevel=1)
+                warn(f"{name} raised {error!r}.", RuntimeWarning)
 
 
 class Subscription(Courier[Event]):

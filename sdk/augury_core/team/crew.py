@@ -1,6 +1,5 @@
 """A team file's agents made ready to work: their models, prompts and tools."""
 
-import warnings
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -12,7 +11,7 @@ from augury_core.agent import choice
 from augury_core.agent.approvals import Approvals
 from augury_core.agent.step import Agent, Move
 from augury_core.backend import Backend
-from augury_core.errors import ValidationError
+from augury_core.errors import ValidationError, warn
 from augury_core.events import Concern
 from augury_core.team import constrained, prompts, protocol, scripted
 from augury_core.team.answers import AnswerType
@@ -122,7 +121,7 @@ class Crew:
         self._tool_moves[agent.id] = [Move(t.spec) for t in (workspace | own if asked_for else own).values()]
         if missing := member.used_tools - {*tools, *workspace, *own}:
             advice = "Pass functions= to Session.open"
-            warnings.warn(f"{agent.id} no longer has {', '.join(sorted(missing))}. {advice}.", stacklevel=1)
+            warn(f"{agent.id} no longer has {', '.join(sorted(missing))}. {advice}.")
         return Agent(
             name=agent.id,
             backend=scripted.ScriptedBackend(agent, member) if agent.scripted else self._backends[agent.id],

@@ -4,7 +4,6 @@ import asyncio
 import hashlib
 import json
 import os
-import warnings
 from collections import Counter, deque
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
@@ -24,7 +23,7 @@ from augury_core.auggie.map.heap import Heap
 from augury_core.auggie.map.template import prompts
 from augury_core.auggie.progress import Ending, MapProgress
 from augury_core.auggie.runner import Runner, describe
-from augury_core.errors import ValidationError
+from augury_core.errors import ValidationError, warn
 from augury_core.events import Event, Notice, Prompted, Replied, RunStarted
 from augury_core.results.result_type import Parsed
 from augury_core.store.recordings import RECORDER
@@ -79,9 +78,7 @@ class RowMapping:
         self._budget = Budget(budget)
         self._columns = Columns(frame, job.result_type, prefix or "")
         if client is not None and RECORDER.mode != "off":
-            warnings.warn(
-                "Recordings are kept by this process, so the rows run here and not on client=.", stacklevel=1
-            )
+            warn("Recordings are kept by this process, so the rows run here and not on client=.")
             client = None
         self._cluster = None if client is None else Cluster(client, runner, job, functions)
         self._checkpoint_path = checkpoint

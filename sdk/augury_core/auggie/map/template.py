@@ -1,7 +1,6 @@
 """Fills the braces of a prompt from each row of a frame."""
 
 import re
-import warnings
 from collections.abc import Collection
 from difflib import get_close_matches
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from augury_core.errors import ValidationError
+from augury_core.errors import ValidationError, warn
 
 _NAME = r"[^\W\d][\w -]*"
 _SPEC = r"[^\s{}]+"
@@ -93,7 +92,7 @@ def _question(unknown: str, names: list[str]) -> None:
     advice = f"Write {{{{{unknown.strip()}}}}} to keep the braces."
     if close := get_close_matches(unknown.strip().casefold(), folded, 1, 0.7):
         raise ValidationError(f"{problem} Did you mean {{{folded[close[0]]}}}? {advice}")
-    warnings.warn(f"{problem} It is sent as it stands. {advice}", stacklevel=1)
+    warn(f"{problem} It is sent as it stands. {advice}")
 
 
 def _listed(names: list[str]) -> str:
