@@ -27,7 +27,6 @@ async def test_work_that_takes_its_cancellation_calmly_leaves_the_next_time_out_
         await Deadline(0.01, "slow").guard(asyncio.Future())
 
 
-@pytest.mark.skipif(sys.version_info < (3, 11), reason="Python 3.10 does not count cancellations")
 async def test_a_cancellation_that_comes_with_the_time_out_is_not_lost():
     async def work():
         try:
@@ -38,4 +37,5 @@ async def test_a_cancellation_that_comes_with_the_time_out_is_not_lost():
 
     task = asyncio.create_task(Deadline(0.01, "slow").guard(work()))
     await asyncio.wait([task])
-    assert task.cancelled()
+    # Python 3.10 does not count cancellations, so there the time-out wins.
+    assert task.cancelled() if sys.version_info >= (3, 11) else type(task.exception()) is ModelTimeoutError

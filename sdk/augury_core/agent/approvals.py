@@ -1,6 +1,5 @@
 """Gets the human's yes for a tool call, where the policy wants one."""
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -8,7 +7,7 @@ from augury_core.errors import warn
 from augury_core.events import Concern, RequestOpened, RequestSettled, ToolCall
 from augury_core.secrets import mask
 from augury_core.tools.policy import Policy
-from augury_core.tools.requests import Request, Requests
+from augury_core.tools.requests import Request, Requests, expiry
 
 NO_HUMAN = "no_approval_channel: this call needs a human's approval, and no human is here. It did not run."
 
@@ -26,7 +25,7 @@ class Approvals:
     def open(
         self, concern: Concern, agent: str, run: str, step: int, call: ToolCall | None = None
     ) -> Request:
-        log, ttl = self.requests.log, self.policy.ttl_seconds
+        log = self.requests.log
         with log.lock:
             opened = log.append(
                 RequestOpened(
@@ -39,7 +38,7 @@ class Approvals:
                     concern=concern,
                     call=call,
                     step=step,
-                    expires=time.time() + ttl if ttl else None,
+                    expires=expiry(self.policy.ttl_seconds),
                 )
             )
             return self.requests.open[opened.id]

@@ -9,8 +9,8 @@ from typing import Any
 from augury_core.agent.step import Move
 from augury_core.backend import ToolSpec
 from augury_core.events import Phase, ToolCall
-from augury_core.team.moves import legal_moves
-from augury_core.team.state import HUMAN, State
+from augury_core.team.moves import legal_moves, signal_thread
+from augury_core.team.state import State
 
 Arguments = dict[str, Any]
 # Each word costs time twice, to write and to read. A field named "phrase" gets the shortest replies.
@@ -28,17 +28,15 @@ def signal_moves(state: State, agent: str, answer_schema: dict[str, Any] | None)
     """Empty in a free-form session, where every move is legal."""
     if state.phase is None or not state.gated:
         return []
-    legal = legal_moves(state, agent)
+    legal, thread = legal_moves(state, agent), signal_thread(state)
     roles = {each.id: state.config.role_prompt(each)[:_REMINDER_CHARS] for each in state.config.agents}
     task = "" if state.last_asked else state.task[:_REMINDER_CHARS]  # The human may have changed it since.
     answering = f"Give the answer to the task. {task}".strip()
 
     def move(name: str, description: str, schema: Arguments, spell: Callable[[Arguments], str]) -> Move:
         def as_call(call: ToolCall) -> ToolCall:
-            thread = legal.thread or next(name for name in state.threads if name != HUMAN)
-            return replace(
-                call, name="send_message", arguments={"thread": thread, "content": spell(call.arguments)}
-            )
+            message = {"thread": thread, "content": spell(call.arguments)}
+            return replace(call, name="send_message", arguments=message)
 
         return Move(ToolSpec(name, description, schema), as_call)
 

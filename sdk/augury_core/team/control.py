@@ -2,14 +2,13 @@
 
 import asyncio
 import importlib
-import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Protocol
 
 from augury_core import loop
 from augury_core.backend import Backend
-from augury_core.errors import SessionLockedError, StoreError, ValidationError
+from augury_core.errors import SessionLockedError, ValidationError
 from augury_core.events import Phase, Reason, RequestSettled
 from augury_core.team import posting, protocol, recovery
 from augury_core.team.answers import AnswerType
@@ -21,7 +20,7 @@ from augury_core.team.ledger import Ledger
 from augury_core.team.protocol import Events
 from augury_core.team.runner import Runner
 from augury_core.team.tape import Tape
-from augury_core.tools.requests import OnRequest
+from augury_core.tools.requests import OnRequest, is_overdue
 from augury_core.tools.tool import Tool
 
 
@@ -116,9 +115,9 @@ class Control:
 
     def _settle(self, answer: RequestSettled) -> bool:
         state = self._state
-        expires = request.expires if (request := state.requests.get(answer.id)) else None
-        late = expires is not None and expires <= time.time() and answer.by != "augury"
-        given = replace(answer, outcome="expired", text="", by="augury") if late else answer
+        request = state.requests.get(answer.id)
+        late = request is not None and is_overdue(request) and answer.by != "augury"
+        given = protocol.decision(request, "expired") if request and late else answer
 
         def events() -> Events:
             was_stopped = state.ended is not None and state.ended.reason is Reason.STOPPED
@@ -166,12 +165,7 @@ class Control:
 
     def _hand_over(self) -> None:
         ledger = self._ledger
-        try:
-            ledger.log.commit()
-        except StoreError as error:
-            if self._state.turn:
-                ledger.record([protocol.end(self._state, Reason.ERROR, str(error))])
-            raise
+        ledger.commit()
         if self._state.turn and self._crew:
             home = self._loop if self._loop and self._loop.is_running() else loop.background()
             self._runner = Runner(ledger, self._crew, self.humans, home, on_finish=self._tape.turn_ended)

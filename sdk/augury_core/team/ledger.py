@@ -3,9 +3,11 @@
 from collections.abc import Generator, Iterable
 from typing import TypeVar
 
-from augury_core.events import Event, SessionStarted
+from augury_core.errors import StoreError
+from augury_core.events import Event, Reason, SessionStarted
 from augury_core.store.database import Database
 from augury_core.store.log import EventLog, Storage
+from augury_core.team import protocol
 from augury_core.team.file.config import TeamConfig
 from augury_core.team.state import State
 from augury_core.tools.requests import Requests
@@ -22,6 +24,7 @@ class Ledger:
         self.state = State(config)
         self.log = EventLog(storage)
         self.log.fold(self.state.apply)
+        self.log.on_failure = self.halt
         self.requests = Requests(self.log)
         self.claimed = False
         self.log.catch_up()
@@ -42,6 +45,21 @@ class Ledger:
         if self.database and self.claimed:
             self.database.release()
         self.claimed = False
+
+    def commit(self) -> None:
+        """Commit now, or halt the turn and raise ``StoreError``."""
+        try:
+            self.log.commit()
+        except StoreError as error:
+            self.halt(error)
+            raise
+
+    def halt(self, error: StoreError) -> None:
+        """The disk takes no more. Nothing unsaved may be acted on, so the turn ends here, and says so."""
+        with self.log.lock:
+            ended = self.state.ended
+            if ended is None or ended.detail != str(error):
+                self.log.publish(self.log.append(protocol.end(self.state, Reason.ERROR, str(error))))
 
     def record(self, events: Iterable[Event]) -> None:
         with self.log.lock:

@@ -1,6 +1,5 @@
 """The tools with which agents talk."""
 
-import time
 from collections.abc import Callable, Sequence
 
 from augury_core.team import posting
@@ -8,7 +7,8 @@ from augury_core.team.ledger import Ledger
 from augury_core.team.prompts import spell_message
 from augury_core.team.state import HUMAN, State
 from augury_core.tools.arguments import tool
-from augury_core.tools.tool import Tool, ToolError
+from augury_core.tools.requests import expiry
+from augury_core.tools.tool import Tool
 
 _PAGE_MESSAGES, _PAGE_CHARS = 30, 30_000
 
@@ -30,7 +30,7 @@ def message_tools(
         return ledger.call(posting.send_message(state, agent, thread, content, mentions, check_final))
 
     def ask_user(question: str, options: Sequence[str] = (), thread: str = HUMAN) -> str:
-        expires = time.time() + ttl_seconds if ttl_seconds else None
+        expires = expiry(ttl_seconds)
         return ledger.call(posting.ask_user(state, agent, question, options, thread, expires, has_human()))
 
     def read_resource(thread: str = "", before: int | None = None) -> str:
@@ -63,8 +63,8 @@ def message_tools(
 
 
 def _page(state: State, thread: str, before: int | None) -> str:
-    if thread and thread not in state.threads:
-        raise ToolError(posting.no_such_thread(state, thread))
+    if thread:
+        posting.check_thread(state, thread)
     messages = state.by_thread[thread] if thread else state.messages
     start = end = len(messages) if before is None else max(0, min(before, len(messages)))
     chars = 0

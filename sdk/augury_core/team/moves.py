@@ -1,8 +1,9 @@
-"""The one function that says what an agent may do now."""
+"""What an agent may do now, for the refusals, the last line of a prompt and a small model's schema."""
 
 from dataclasses import dataclass
 
 from augury_core.events import Phase
+from augury_core.team.signals import DRAFT_OF
 from augury_core.team.state import HUMAN, State
 
 
@@ -16,6 +17,18 @@ class Legal:
     """The phase cannot end before this agent signals."""
 
 
+def signals_of(state: State) -> tuple[str, ...]:
+    """What is read as a signal in this phase, legal just now or not. Any other is plain text."""
+    if state.phase is Phase.P1_EXPLORE:
+        return ("READY",)
+    return ("APPROVE", "REJECT", *filter(None, [DRAFT_OF.get(state.phase)]))
+
+
+def signal_thread(state: State) -> str:
+    """Where to send a signal. In P1, any thread would do."""
+    return state.gate_thread or next(name for name in state.threads if name != HUMAN)
+
+
 def legal_moves(state: State, agent: str) -> Legal:
     if not state.gated:
         return Legal()
@@ -23,7 +36,7 @@ def legal_moves(state: State, agent: str) -> Legal:
     voted = agent in gate.votes
     if state.phase is Phase.P1_EXPLORE:
         return Legal(() if voted else ("READY",), None, not voted)
-    draft = "PROPOSE" if state.phase is Phase.P2_SPLIT else "FINAL"
+    draft = DRAFT_OF.get(state.phase, "")
     if state.needs_draft:
         may_draft = state.phase is Phase.P2_SPLIT or state.submitter in ("", agent)
         return Legal((draft,) if may_draft else (), thread, may_draft)
@@ -57,7 +70,7 @@ def describe(state: State, agent: str) -> str:
         return ""
     legal = legal_moves(state, agent)
     options = " or ".join(_SPELLINGS[signal] for signal in legal.signals)
-    where = f"to thread {legal.thread or next(name for name in state.threads if name != HUMAN)}"
+    where = f"to thread {signal_thread(state)}"
     if not legal.owed:
         waiting = f"Wait for {state.submitter}'s draft." if state.needs_draft else "Your vote is in."
         return f"{state.phase}: {waiting}" + (f" You may still send {options} {where}." if options else "")

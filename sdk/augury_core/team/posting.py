@@ -8,9 +8,10 @@ from augury_core.errors import ValidationError
 from augury_core.events import Event, MessageSent, Phase, Reason, RequestOpened, RequestSettled, ThreadCreated
 from augury_core.events.agent import Outcome
 from augury_core.team import protocol, roster, signals
-from augury_core.team.moves import describe, legal_moves
+from augury_core.team.moves import describe, legal_moves, signals_of
 from augury_core.team.protocol import Events
 from augury_core.team.state import HUMAN, State
+from augury_core.tools.requests import id_after
 from augury_core.tools.tool import Refusal, ToolError
 
 Call = Generator[Event, None, str]
@@ -41,14 +42,13 @@ def send_message(
     check_final: Callable[[str], object],
 ) -> Call:
     _check_sender(state, agent, content)
-    if thread not in state.threads:
-        raise ToolError(no_such_thread(state, thread))
+    check_thread(state, thread)
     named = _known(state, mentions, state.active)
     legal = legal_moves(state, agent)
     if legal.thread and thread not in (legal.thread, HUMAN):
         raise Refusal(f"Not sent: only {legal.thread} and {HUMAN} are open. {describe(state, agent)}")
     signal = signals.parse(content) if state.gated and legal.thread in (None, thread) else None
-    if signal and signal.name not in _SIGNALS_OF[state.phase]:
+    if signal and signal.name not in signals_of(state):
         signal = None
     if signal:
         if signal.name in ("READY", "APPROVE") and agent in state.gate.votes:
@@ -68,7 +68,7 @@ def send_message(
         step=state.members[agent].step,
     )
     if signal and state.gate.request and state.gate.draft is state.messages[-1]:
-        yield from protocol.withdraw(state.gate.request)  # The human was shown another draft.
+        yield protocol.decision(state.gate.request, "cancelled")  # The human was shown another draft.
     yield from protocol.review_gate(state)
     if (
         not signal
@@ -78,15 +78,6 @@ def send_message(
         rule = "A signal counts in its own phase and thread, at the very start of a message, with its colon."
         return f"Sent, but not as a signal. {rule} {describe(state, agent)}"
     return "Sent."
-
-
-_SIGNALS_OF: dict[Phase | None, tuple[str, ...]] = {
-    Phase.P1_EXPLORE: ("READY",),
-    Phase.P2_SPLIT: ("PROPOSE", "APPROVE", "REJECT"),
-    Phase.P3_EXECUTE: ("APPROVE", "REJECT"),
-    Phase.P4_REVIEW: ("APPROVE", "REJECT"),
-    Phase.P5_SUBMIT: ("FINAL", "APPROVE", "REJECT"),
-}
 
 
 def _check_signal(
@@ -120,8 +111,7 @@ def ask_user(
     human: bool,
 ) -> Call:
     _check_sender(state, agent, question + "".join(options))
-    if thread not in state.threads:
-        raise ToolError(no_such_thread(state, thread))
+    check_thread(state, thread)
     open_here = legal_moves(state, agent).thread in (None, thread)
     yield MessageSent(
         thread=thread if open_here else HUMAN,
@@ -135,7 +125,7 @@ def ask_user(
         return "There will be no answer: no human is here. Decide for yourself."
     yield RequestOpened(
         agent=agent,
-        id=f"request-{state.seq + 1}",
+        id=id_after(state.seq),
         kind="question",
         title=question,
         options=tuple(options),
@@ -172,7 +162,7 @@ def human_message(state: State, text: str) -> Events:
     elif not state.turn:
         yield from protocol.go_on(state)
     if request and state.gate.stuck:
-        yield from protocol.withdraw(request)
+        yield protocol.decision(request, "cancelled")
     yield from protocol.change_roster(state, tuple(dict.fromkeys((*state.active, *named))), state.submitter)
     targets = state.active if new_round else named or state.active
     yield MessageSent(
@@ -220,8 +210,9 @@ def _known(state: State, names: Sequence[str], valid: Sequence[str]) -> tuple[st
     return tuple(dict.fromkeys(spellings[name] for name in wanted))
 
 
-def no_such_thread(state: State, thread: str) -> str:
-    return f"There is no thread {thread[:80]!r}. {_threads(state)}"
+def check_thread(state: State, thread: str) -> None:
+    if thread not in state.threads:
+        raise ToolError(f"There is no thread {thread[:80]!r}. {_threads(state)}")
 
 
 def _threads(state: State) -> str:

@@ -6,8 +6,9 @@ from augury_core.events import MessageSent
 from augury_core.team import protocol, schedule
 from augury_core.team.file.agents import AgentConfig
 from augury_core.team.file.config import TeamConfig
+from augury_core.team.member import Mail
 from augury_core.team.moves import describe
-from augury_core.team.state import Mail, State
+from augury_core.team.state import State
 
 
 def system_prompt(config: TeamConfig, agent: AgentConfig, answer_shape: str) -> str:

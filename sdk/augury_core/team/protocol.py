@@ -21,9 +21,11 @@ from augury_core.events import (
     TurnEnded,
     TurnStarted,
 )
-from augury_core.team import roster, signals
+from augury_core.events.agent import Outcome
+from augury_core.team import roster
 from augury_core.team.file.config import TeamConfig
 from augury_core.team.state import HUMAN, State
+from augury_core.tools.requests import id_after
 
 Events = Iterator[Event]
 _LIGHT = (Phase.P1_EXPLORE, Phase.P5_SUBMIT)
@@ -100,7 +102,7 @@ def brief(state: State) -> str:
 def review_gate(state: State) -> Events:
     """Bring the gate in line with the votes: open it, ask the human, or withdraw what no longer stands."""
     if state.gate.request and not state.gate.stuck and not state.agreed:
-        yield from withdraw(state.gate.request)
+        yield decision(state.gate.request, "cancelled")
     if not state.agreed or state.gate.request or state.phase is None:
         return
     protocol = state.config.protocol
@@ -114,14 +116,12 @@ def review_gate(state: State) -> Events:
 
 
 def gate_request(state: State, title: str) -> RequestOpened:
-    draft = state.gate.last_draft and signals.parse(state.gate.last_draft.content)
-    return RequestOpened(
-        agent="", id=f"request-{state.seq + 1}", kind="gate", title=title, detail=draft.body if draft else ""
-    )
+    return RequestOpened(agent="", id=id_after(state.seq), kind="gate", title=title, detail=state.gate.text)
 
 
-def withdraw(request: RequestOpened) -> Events:
-    yield RequestSettled(agent=request.agent, id=request.id, outcome="cancelled", by="augury")
+def decision(request: RequestOpened, outcome: Outcome, text: str = "") -> RequestSettled:
+    """Augury's own answer to a request that the human can no longer answer."""
+    return RequestSettled(agent=request.agent, id=request.id, outcome=outcome, text=text, by="augury")
 
 
 def _open_gate(state: State) -> Events:
@@ -133,17 +133,16 @@ def _open_gate(state: State) -> Events:
         return
     left = state.phase
     following = (*state.phases, Phase.COMPLETED)[state.phases.index(left) + 1]
-    draft = state.gate.last_draft and signals.parse(state.gate.last_draft.content)
-    if left is Phase.P2_SPLIT and draft:
+    if left is Phase.P2_SPLIT and state.gate.text:
         able = [name for name in pool(state.config) if not state.members[name].error]
-        split = roster.split(draft.body, able, state.active, most_active(state.config))
+        split = roster.split(state.gate.text, able, state.active, most_active(state.config))
         yield PhaseChanged(phase=Phase.P5_SUBMIT if split.skips_to_submit else following)
         yield from change_roster(state, split.active, split.submitter)
         return
     yield PhaseChanged(phase=following)
     if following is Phase.COMPLETED:
         for request in [request for request in state.requests.values() if request.kind == "question"]:
-            yield from withdraw(request)  # No agent is left to read the answer.
+            yield decision(request, "cancelled")  # No agent is left to read the answer.
 
 
 def settle(state: State, answer: RequestSettled) -> Events:
@@ -159,7 +158,7 @@ def settle(state: State, answer: RequestSettled) -> Events:
         return
     if stuck and answer.outcome == "denied":
         yield end(state, Reason.STOPPED, "The human chose to stop at a gate that did not open.")
-    elif stuck and state.phase is Phase.P5_SUBMIT and not state.gate.last_draft:
+    elif stuck and state.phase is Phase.P5_SUBMIT and not state.gate.text:
         yield end(state, Reason.STALLED, "No agent drafted an answer, so there is none to approve.")
     else:
         signal = "APPROVE" if answer.outcome == "approved" else "REJECT"

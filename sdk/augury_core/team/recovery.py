@@ -27,7 +27,7 @@ def recover(state: State, *, keep_approvals: bool = True) -> Events:
     """Settle what only the lost process could have finished."""
     for request in list(state.requests.values()):
         if request.kind == "tool" and not (request.call and keep_approvals):
-            yield from protocol.withdraw(request)
+            yield protocol.decision(request, "cancelled")
     for request in [state.approved[name] for name in sorted(state.running_late)]:
         yield _late_result(state, request.id, UNKNOWN_OUTCOME)
     yield from protocol.review_gate(state)

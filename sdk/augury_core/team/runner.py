@@ -27,6 +27,7 @@ from augury_core.team.humans import Humans
 from augury_core.team.ledger import Ledger
 from augury_core.team.scripted import ScriptedBackend
 from augury_core.team.stepper import Stepper
+from augury_core.tools.requests import is_overdue
 
 _NEWS = (MessageSent, MailSent, RequestOpened, RequestSettled, TurnStarted, TurnEnded)
 
@@ -57,7 +58,6 @@ class Runner:
             if isinstance(agent.backend, ScriptedBackend)
         }
         self._unfollow = ledger.log.follow(self._on_event, reads_text=False)
-        ledger.log.on_failure = self._halt
         humans.on_change = self._wake
         # The loop holds its tasks weakly, and a session must run on when its user keeps no reference.
         _RUNNING.add(self)
@@ -129,26 +129,10 @@ class Runner:
             self._unfollow()
             _RUNNING.discard(self)
             with suppress(StoreError):  # The turn's end says so, and the next turn tries the commit again.
-                self._commit()
+                self._ledger.commit()
                 self._ledger.release()
                 self._on_finish()
             self.done.set_result(None)
-
-    def _commit(self) -> None:
-        try:
-            self._ledger.log.commit()
-        except StoreError as error:
-            self._halt(error)
-            raise
-
-    def _halt(self, error: StoreError) -> None:
-        """The disk takes no more. Nothing unsaved may be acted on, so the turn ends here."""
-        with self._ledger.log.lock:
-            ended = self._state.ended
-            if ended is None or ended.detail != str(error):
-                self._ledger.log.publish(
-                    self._ledger.log.append(protocol.end(self._state, Reason.ERROR, str(error)))
-                )
 
     def _end(self, reason: Reason, detail: str) -> None:
         with self._ledger.log.lock:
@@ -185,17 +169,11 @@ class Runner:
 
     def _tend_requests(self) -> None:
         for request in list(self._state.requests.values()):
-            if request.expires and request.expires <= time.time():
-                self._answer(
-                    RequestSettled(agent=request.agent, id=request.id, outcome="expired", by="augury")
-                )
+            if is_overdue(request):
+                self._answer(protocol.decision(request, "expired"))
             elif request.kind == "tool" and request.call is None and not self._humans.present():
                 # An ACP agent's step waits for this one, so the turn could not end as needs_human.
-                self._answer(
-                    RequestSettled(
-                        agent=request.agent, id=request.id, outcome="denied", text=NO_HUMAN, by="augury"
-                    )
-                )
+                self._answer(protocol.decision(request, "denied", NO_HUMAN))
         for request in self._state.approved.values():
             if request.id not in self._late_calls:
                 self._spawn(
@@ -235,7 +213,7 @@ class Runner:
             del tasks[key]
             self._news.set()
             if not task.cancelled() and isinstance(error := task.exception(), StoreError):
-                self._halt(error)
+                self._ledger.halt(error)
 
         tasks[key] = self.loop.create_task(work)
         tasks[key].add_done_callback(done)

@@ -4,9 +4,10 @@ from collections import Counter
 
 from augury_core.events import MailSent, MessageSent, Phase, Reason, TurnEnded
 from augury_core.team import attention, protocol
+from augury_core.team.member import Member
 from augury_core.team.moves import legal_moves
 from augury_core.team.protocol import Events
-from augury_core.team.state import HUMAN, Member, State
+from augury_core.team.state import HUMAN, State
 
 _FRUITLESS_STEPS = 10
 """An agent whose calls have all failed this many steps running is parked, or it could spend without end."""

@@ -6,7 +6,7 @@ from typing import Any
 from augury_core.backend import Caller, Exchange, Reply
 from augury_core.events import ToolCall
 from augury_core.team.file.agents import AgentConfig
-from augury_core.team.state import Member
+from augury_core.team.member import Member
 from augury_core.tools.tool import Tool, ToolError
 
 

@@ -3,7 +3,10 @@
 import re
 from dataclasses import dataclass
 
-DRAFTS = ("PROPOSE", "FINAL")
+from augury_core.events import Phase
+
+DRAFT_OF: dict[Phase | None, str] = {Phase.P2_SPLIT: "PROPOSE", Phase.P5_SUBMIT: "FINAL"}
+DRAFTS = tuple(DRAFT_OF.values())
 MARKS = r"(?:[ \t*_`#+-]|\d{1,3}[.)])*"
 """The Markdown that may open a line. Quotation marks and ``>`` are not among it: a quoted signal is prose."""
 _OPENING = re.compile(

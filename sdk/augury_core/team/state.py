@@ -3,22 +3,18 @@
 from dataclasses import dataclass, field
 
 from augury_core.agent.approvals import denial
-from augury_core.agent.conversation import Conversation
 from augury_core.events import (
     AgentEvent,
     AgentFailed,
-    Compacted,
     Event,
     MailSent,
     MessageSent,
     Phase,
     PhaseChanged,
-    Prompted,
     Replied,
     RequestOpened,
     RequestSettled,
     RosterChanged,
-    StepFailed,
     StepStarted,
     ThreadCreated,
     ToolFinished,
@@ -29,53 +25,9 @@ from augury_core.events import (
 )
 from augury_core.team import attention, signals
 from augury_core.team.file.config import TeamConfig
+from augury_core.team.member import Mail, Member
 
 HUMAN = "human"
-
-
-@dataclass(frozen=True, slots=True)
-class Mail:
-    item: MessageSent | str
-    """A message, or Augury's own word."""
-    whole: bool = True
-    """Attention may not shorten it."""
-
-
-@dataclass
-class Member:
-    id: str
-    own_floor: float = 0
-    conversation: Conversation = field(default_factory=Conversation)
-    inbox: list[Mail] = field(default_factory=list)
-    best_score: float = 0
-    has_whole_mail: bool = False
-    called: bool = False
-    """Its inbox holds something that wakes it even after its vote."""
-    mid_thought: bool = False
-    """It has read something, mail or a tool's result, that it has not yet replied to."""
-    silent_replies: int = 0
-    fruitless_steps: int = 0
-    """Steps running, since its last mail, in which no call did anything new."""
-    call: tuple[object, ...] = ()
-    """The name and arguments of its latest call."""
-    last_outcome: object = None
-    used_tools: set[str] = field(default_factory=set)
-    step: int = 0
-    calling: bool = False
-    model: str = ""
-    replies: int = 0
-    usage: Usage = field(default_factory=Usage)
-    own_threads: list[str] = field(default_factory=list)
-    error: str = ""
-
-    def deliver(self, mail: Mail, *, calls: bool, score: float = 0) -> None:
-        self.inbox.append(mail)
-        self.best_score = max(self.best_score, score)
-        self.has_whole_mail |= mail.whole
-        self.called |= calls
-
-    def rouse(self) -> None:
-        self.silent_replies = self.fruitless_steps = 0
 
 
 @dataclass
@@ -83,8 +35,8 @@ class Gate:
     """The present phase's votes."""
 
     draft: MessageSent | None = None
-    last_draft: MessageSent | None = None
-    """Outlives a rejection, for the human who may open the gate anyway."""
+    text: str = ""
+    """The last draft without its prefix. It outlives a rejection, as the human may open the gate anyway."""
     votes: set[str] = field(default_factory=set)
     rejections: int = 0
     reminded: bool = False
@@ -103,7 +55,8 @@ class Turn:
 class State:
     def __init__(self, config: TeamConfig) -> None:
         self.config = config
-        self.members = {agent.id: Member(agent.id, agent.attention.floor) for agent in config.agents}
+        capped = bool(config.max_steps or config.budget.tokens or config.budget.seconds)
+        self.members = {agent.id: Member(agent.id, agent.attention.floor, capped) for agent in config.agents}
         self.active: tuple[str, ...] = ()
         self.submitter = ""
         self.threads: dict[str, tuple[str, ...]] = {HUMAN: ()}
@@ -123,7 +76,6 @@ class State:
         self.replayed = False
         self.steps = self.seq = 0
         self.usage = Usage()
-        self._capped = bool(config.max_steps or config.budget.tokens or config.budget.seconds)
         self.scripted = {agent.id for agent in config.agents if agent.scripted}
 
     @property
@@ -137,7 +89,7 @@ class State:
 
     @property
     def needs_draft(self) -> bool:
-        return self.phase in (Phase.P2_SPLIT, Phase.P5_SUBMIT) and self.gate.draft is None
+        return self.phase in signals.DRAFT_OF and self.gate.draft is None
 
     @property
     def agreed(self) -> bool:
@@ -154,7 +106,9 @@ class State:
         if isinstance(event, AgentEvent):
             self._apply_request(event)
             if member := self.members.get(event.agent):
-                self._apply_to_member(event, member)
+                self._count_cost(event, member)
+                if not event.run:  # A call for a summary is no part of the conversation.
+                    self._apply_to_member(event, member)
             return
         match event:
             case MessageSent():
@@ -166,11 +120,10 @@ class State:
                 if event.agent:
                     self.members[event.agent].own_threads.append(event.name)
             case PhaseChanged():
-                draft = self.gate.last_draft and signals.parse(self.gate.last_draft.content)
-                if draft and draft.name == "FINAL":
-                    self.answer = draft.body
-                elif draft:
-                    self.plan = draft.body
+                if self.phase is Phase.P5_SUBMIT:
+                    self.answer = self.gate.text
+                elif self.gate.text:
+                    self.plan = self.gate.text
                 self.phase, self.gate = event.phase, Gate()
                 self._rouse_all()
                 for member in self.members.values():
@@ -200,64 +153,29 @@ class State:
         self.gate.reminded = False
         self._rouse_all()
 
-    def _apply_to_member(self, event: AgentEvent, member: Member) -> None:
+    def _count_cost(self, event: AgentEvent, member: Member) -> None:
+        turn = self.turn or Turn()
         if isinstance(event, StepStarted):
             self.steps += 1
-            if self.turn:
-                self.turn.steps += 1
+            turn.steps += 1
         elif isinstance(event, Replied):
             self.usage += event.usage
             member.usage += event.usage
-            if self.turn:  # A budget must also hold for a server that reports no usage.
-                self.turn.tokens += (
-                    event.usage.total_tokens or (member.conversation.chars + len(event.text)) // 4
-                )
-        if event.run:
-            return
-        member.conversation.apply(event)
+            # A budget must also hold for a server that reports no usage.
+            turn.tokens += event.usage.total_tokens or (member.conversation.chars + len(event.text)) // 4
+
+    def _apply_to_member(self, event: AgentEvent, member: Member) -> None:
+        member.apply(event)
         match event:
-            case Prompted():
-                if member.inbox:
-                    member.rouse()
-                member.inbox, member.best_score = [], 0
-                member.has_whole_mail = member.called = False
-                member.mid_thought = True
-            case StepStarted():
-                member.step, member.model, member.calling = event.seq, event.model, True
-            case StepFailed():
-                member.calling = False
-                if not event.cancelled:
-                    member.mid_thought = False
-                    member.silent_replies += 1
-            case Compacted():
-                member.mid_thought = True
-                member.silent_replies = 0
             case Replied():
-                member.calling = False
-                member.replies += 1
-                member.fruitless_steps += 1
-                member.mid_thought = bool(event.tool_calls)
-                member.silent_replies = 0 if event.tool_calls else member.silent_replies + 1
                 self.last_said = event.text.strip() or self.last_said
                 if member.id in self.scripted:
                     self.last_scripted = member.id
-            case ToolStarted(request=""):
-                member.call = (event.name, event.arguments)
-            case ToolFinished(request="", status="completed" | "pending_approval"):
-                # Doing the same again for the same result is fruitless too, where no cap would end it.
-                outcome = (member.call, event.result)
-                if outcome != member.last_outcome or self._capped:
-                    member.fruitless_steps = 0
-                member.last_outcome = outcome
-                if not event.remote:
-                    member.used_tools.add(event.name)
-                if event.name == "send_message" and member.id in self.gate.votes:
-                    member.mid_thought = False
+            case ToolFinished(name="send_message", status="completed") if member.id in self.gate.votes:
+                member.mid_thought = False
             case MailSent():
-                member.deliver(Mail(event.text), calls=event.reminder)
                 self.gate.reminded |= event.reminder
             case AgentFailed():
-                member.error = event.error
                 self.active = tuple(name for name in self.active if name != member.id)
                 self.gate.votes.discard(member.id)
                 self.submitter = "" if self.submitter == member.id else self.submitter
@@ -322,9 +240,8 @@ class State:
             self._rouse_all()
         elif message.author == HUMAN:
             gate.rejections = 0
-        elif message.signal in signals.DRAFTS:
-            gate.draft = gate.last_draft = message
-            gate.votes = {message.author}
+        elif message.signal in signals.DRAFTS and (draft := signals.parse(message.content)):
+            gate.draft, gate.text, gate.votes = message, draft.body, {message.author}
         elif message.signal:
             gate.votes.add(message.author)
         else:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Literal
 
 from augury_core.agent import choice
 from augury_core.events import MessageSent
@@ -53,17 +54,12 @@ def _status(state: State, agent: AgentConfig, model: str, active: bool, running:
         or member.conversation.open_calls
         or (has_lines and schedule.wants_step(state, agent.id))
     )
+    at_work: Literal["working", "parked"] = "working" if running and busy else "parked"
     return AgentStatus(
         id=agent.id,
         role=agent.role or "",
         model=member.model or model,
-        state="failed"
-        if member.error
-        else "benched"
-        if not active
-        else "working"
-        if running and busy
-        else "parked",
+        state="failed" if member.error else at_work if active else "benched",
         voted=agent.id in state.gate.votes,
         steps=member.replies,
         usage=member.usage,

@@ -52,24 +52,15 @@ class Tape:
     def turn_ended(self) -> None:
         """Call it when the turn is committed. One that failed is not worth having again."""
         take, self._take = self._take, None
-        log, ended, after, until = (
-            self._ledger.log,
-            self._ledger.state.ended,
-            self._after,
-            self._ledger.state.seq,
-        )
-        if (
-            take is None
-            or ended is None
-            or ended.seq <= after
-            or ended.reason in (Reason.ERROR, Reason.STOPPED)
-        ):
+        log, state = self._ledger.log, self._ledger.state
+        ended, after, until = state.ended, self._after, state.seq
+        if not (take and ended and ended.seq > after) or ended.reason in (Reason.ERROR, Reason.STOPPED):
             return
 
         def events() -> list[Event]:
             return list(takewhile(lambda event: event.seq <= until, log.read(after)))
 
-        models = dict.fromkeys(member.model for member in self._ledger.state.members.values() if member.model)
+        models = dict.fromkeys(member.model for member in state.members.values() if member.model)
         RECORDER.keep(take, ", ".join(models), events)
 
     def _inputs(self, move: tuple[str, ...]) -> object:

@@ -87,6 +87,20 @@ class Request:
 OnRequest = Callable[[Request], object]
 
 
+def id_after(seq: int) -> str:
+    """The id of a request that is opened right after the event ``seq``."""
+    return f"request-{seq + 1}"
+
+
+def expiry(ttl_seconds: float | None) -> float | None:
+    """When a request that is opened now expires."""
+    return time.time() + ttl_seconds if ttl_seconds else None
+
+
+def is_overdue(request: RequestOpened) -> bool:
+    return request.expires is not None and request.expires <= time.time()
+
+
 class Requests:
     """The open requests of one log, oldest first."""
 
@@ -113,7 +127,7 @@ class Requests:
 
     def next_id(self) -> str:
         """The id for a ``RequestOpened`` that is appended next."""
-        return f"request-{self.log.seq + 1}"
+        return id_after(self.log.seq)
 
     def settle(self, request: Request, outcome: Outcome, text: str = "", by: str = "augury") -> bool:
         text, by = "" if text is None else str(text), str(by)
