@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from augury_core import frontend
 from augury_core.agent.approvals import Approvals
-from augury_core.errors import ValidationError
+from augury_core.checks import check_on_request
 from augury_core.store.subscription import Courier
 from augury_core.tools.policy import Approval, policy_for
 from augury_core.tools.requests import OnRequest, Request, Requests
@@ -15,8 +15,7 @@ class Human:
     """``on_request`` if it is given, and else the buttons of a notebook."""
 
     def __init__(self, requests: Requests, approval: Approval, on_request: OnRequest | None) -> None:
-        if on_request is not None and not callable(on_request):
-            raise ValidationError("on_request must be a function, which is given each request.")
+        check_on_request(on_request)
         self.requests = requests
         self.approval = approval
         self.on_request = on_request

@@ -1,10 +1,11 @@
 """The inputs of one run, checked before any call."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from augury_core.checks import at_least
 from augury_core.errors import ValidationError
 from augury_core.events import Image
 from augury_core.results.result_type import ResultType
@@ -54,16 +55,3 @@ class Job:
     def for_row(self, row: int, prompt: str) -> "Job":
         """The run for one row of a ``map``. Its id begins with this one's."""
         return replace(self, instruction=prompt, row=row, id=f"{self.id}-{row}")
-
-
-def at_least(least: int, name: str, number: Any) -> None:
-    if not hasattr(number, "__index__") or number < least:
-        raise ValidationError(f"{name} must be a whole number of at least {least}, not {number!r}.")
-
-
-def several(given: Any) -> tuple[Any, ...]:
-    """The items of an argument that takes a list, where one item alone is as good."""
-    if given is None:
-        return ()
-    alone = isinstance(given, str | bytes) or not isinstance(given, Iterable)
-    return (given,) if alone else tuple(given)

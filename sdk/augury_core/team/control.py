@@ -8,6 +8,7 @@ from typing import Protocol
 
 from augury_core import loop
 from augury_core.backend import Backend
+from augury_core.checks import check_on_request
 from augury_core.errors import SessionLockedError, ValidationError
 from augury_core.events import Phase, Reason, RequestSettled
 from augury_core.team import posting, protocol, recovery
@@ -33,6 +34,9 @@ class Options:
     on_request: OnRequest | None = None
     background: bool = False
     read_only: bool = False
+
+    def __post_init__(self) -> None:
+        check_on_request(self.on_request)
 
 
 class Chat(Protocol):

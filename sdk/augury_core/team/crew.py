@@ -11,6 +11,7 @@ from augury_core.agent import choice
 from augury_core.agent.approvals import Approvals
 from augury_core.agent.step import Agent, Move
 from augury_core.backend import Backend
+from augury_core.checks import several
 from augury_core.errors import ValidationError, warn
 from augury_core.events import Concern
 from augury_core.team import constrained, prompts, protocol, scripted
@@ -30,16 +31,17 @@ from augury_core.tools.workspace import roots, workspace_tools
 Function = Callable[..., Any] | Tool
 Functions = Sequence[Function] | Mapping[str, Sequence[Function]]
 """For every agent, or by agent id, with ``"*"`` for every agent."""
+_GROUPS = {"run_command": "shell", "fetch_url": "web", "web_search": "web"}
 
 
 def function_tools(config: TeamConfig, functions: Functions | None) -> dict[str, list[Tool]]:
-    given = functions if isinstance(functions, Mapping) else {"*": functions or ()}
+    given = functions if isinstance(functions, Mapping) else {"*": functions}
     ids = [agent.id for agent in config.agents]
     if unknown := [name for name in given if name not in (*ids, "*")]:
         raise ValidationError(
             f"functions= names {unknown[0]!r}, which is no agent. Agents: {', '.join(ids)}."
         )
-    made = {name: [function_tool(function) for function in listed] for name, listed in given.items()}
+    made = {name: [function_tool(function) for function in several(listed)] for name, listed in given.items()}
     by_agent = {name: made.get("*", []) + made.get(name, []) for name in ids}
     for tools in by_agent.values():
         names = ["send_message", "read_resource", "ask_user", "create_thread", *(t.spec.name for t in tools)]
@@ -113,12 +115,12 @@ class Crew:
         elif config.protocol:
             del tools["create_thread"]
         own = {tool.spec.name: tool for tool in functions}
-        workspace = {}
+        settings, workspace = config.tools_for(agent), {}
         if agent.scripted or not choice.resolve(agent.model_settings()).brings_tools:
-            workspace = workspace_tools(config.tools_for(agent), self._folder)
+            workspace = workspace_tools(settings, self._folder)
         # A model held to a schema is small and slow. It is offered only the tools that someone asked for.
-        asked_for = "tools" in config.model_fields_set | agent.model_fields_set
-        self._tool_moves[agent.id] = [Move(t.spec) for t in (workspace | own if asked_for else own).values()]
+        named = {n: t for n, t in workspace.items() if _GROUPS.get(n, "file") in settings.model_fields_set}
+        self._tool_moves[agent.id] = [Move(tool.spec) for tool in (named | own).values()]
         if missing := member.used_tools - {*tools, *workspace, *own}:
             advice = "Pass functions= to Session.open"
             warn(f"{agent.id} no longer has {', '.join(sorted(missing))}. {advice}.")
@@ -132,7 +134,7 @@ class Crew:
                 self._ledger.requests,
                 self._humans.present,
                 wait=False,
-                forbidden=partial(_forbidden, config.tools_for(agent)),
+                forbidden=partial(_forbidden, settings),
             ),
             conversation=member.conversation,
             log=self._ledger.log,
@@ -141,16 +143,15 @@ class Crew:
 
 
 def _forbidden(settings: ToolSettings, concern: Concern) -> str | None:
-    shell = settings.shell
-    if (concern.category == "shell" and not shell.enabled) or (
-        concern.category == "web" and not settings.web.enabled
-    ):
-        return f"tools.{concern.category} is switched off for this agent."
-    return (
-        command_guard.refusal(concern.detail, shell.allowed, shell.blocked)
-        if concern.category == "shell"
-        else None
-    )
+    """Holds an ACP agent's own tools to the team file, as far as the agent asks before it uses them."""
+    match concern.category:
+        case "shell" if settings.shell.enabled:
+            return command_guard.refusal(concern.detail, settings.shell.allowed, settings.shell.blocked)
+        case "web" if settings.web.enabled:
+            return None
+        case "shell" | "web":
+            return f"tools.{concern.category} is switched off for this agent."
+    return None
 
 
 def _close(backends: Iterable[Backend]) -> None:

@@ -29,6 +29,9 @@ class Ledger:
         self.claimed = False
         self.log.catch_up()
 
+    def has_writer(self) -> bool:
+        return self.database is not None and self.database.has_writer()
+
     def claim(self) -> None:
         """Become the writer, and take in what another one wrote meanwhile."""
         if self.database and not self.claimed:

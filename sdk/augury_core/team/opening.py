@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from augury_core.errors import StoreError
-from augury_core.events import Event, SessionStarted
+from augury_core.events import Event, Notice, SessionStarted
 from augury_core.events.codec import masked
 from augury_core.store import sessions
 from augury_core.store.log import Memory, Storage
@@ -18,6 +18,8 @@ from augury_core.team.answers import AnswerType
 from augury_core.team.file.config import TeamConfig
 from augury_core.team.file.load import TeamFile, from_mapping
 from augury_core.team.ledger import Ledger
+
+_WRITER_GONE = "The process that ran this session ended in mid-turn. Go on with Session.open."
 
 
 def new(file: TeamFile, session_id: str | None, answer: AnswerType, *, demo: bool) -> Ledger:
@@ -94,10 +96,15 @@ def keep_up(ledger: Ledger, stop: threading.Event) -> None:
     """Follow what another process writes, until ``stop`` is set or no one holds the ledger."""
     reference = weakref.ref(ledger)
 
-    def poll() -> None:
+    def poll(was_running: bool) -> None:
         with suppress(StoreError):  # The session was removed. What was read of it stays.
             while not stop.wait(0.2) and (watched := reference()):
-                watched.log.catch_up()
+                running = watched.has_writer() if watched.state.turn else True
+                with watched.log.lock:
+                    watched.log.catch_up()
+                    if was_running and not running and watched.state.turn:
+                        watched.log.publish(Notice(text=_WRITER_GONE, time=time.time(), warning=True))
+                was_running = running
                 del watched
 
-    threading.Thread(target=poll, name="augury-watch", daemon=True).start()
+    threading.Thread(target=poll, args=[ledger.has_writer()], name="augury-watch", daemon=True).start()

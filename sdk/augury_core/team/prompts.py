@@ -1,6 +1,7 @@
 """What an agent reads: its system prompt, and its inbox as one message."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 from augury_core.events import MessageSent
 from augury_core.team import protocol, schedule
@@ -31,13 +32,10 @@ def next_prompt(state: State, agent: str) -> str:
     """The whole inbox, in order, and then the legal moves. Empty where tool results are all that is new."""
     member, settings = state.members[agent], state.config.attention.context
     tier = schedule.tier(state, member)
-    whole = [mail for mail in member.inbox if mail.whole or tier == "full"]
-    rest = [
-        mail.item
-        for mail in member.inbox
-        if not (mail.whole or tier == "full") and isinstance(mail.item, MessageSent)
-    ]
-    lines = [_spell(mail) for mail in whole]
+    rest = [mail.item for mail in member.inbox if not mail.whole and isinstance(mail.item, MessageSent)]
+    if tier == "full" or (tier == "skim" and _fit(rest, settings.skim_max_chars)):
+        rest = []
+    lines = [_spell(mail) for mail in member.inbox if mail.whole or not rest]
     if rest and tier == "skim":
         lines.append(_digest(rest, settings.skim_max_chars))
     elif rest and settings.t0_digest:
@@ -58,6 +56,11 @@ def _spell(mail: Mail) -> str:
 def _continued(text: str) -> str:
     """Marks every later line, so that no text can pass for the start of another author's message."""
     return "\n| ".join(text.strip().splitlines())
+
+
+def _fit(messages: Sequence[MessageSent], chars: int) -> bool:
+    """Whether a digest would save nothing, and only send the agent to ``read_resource``."""
+    return all(size <= chars + 1 for size in accumulate(len(spell_message(m)) + 1 for m in messages))
 
 
 def _digest(messages: Sequence[MessageSent], chars: int) -> str:

@@ -253,7 +253,7 @@ class Session(Generic[T]):
     @property
     def _running(self) -> bool:
         ledger = self._ledger
-        elsewhere = self._options.read_only and ledger.database and ledger.database.has_writer()
+        elsewhere = self._options.read_only and ledger.has_writer()
         return bool(ledger.state.turn and (self._control.driving or elsewhere))
 
     def _acknowledge(self) -> None:

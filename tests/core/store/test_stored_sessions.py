@@ -1,6 +1,9 @@
+import queue
 import shutil
 import sqlite3
 import stat
+import subprocess
+import sys
 import threading
 from contextlib import closing
 from pathlib import Path
@@ -8,10 +11,12 @@ from pathlib import Path
 import pytest
 
 from augury_core import NotFoundError, Session, SessionLockedError, StoreError, ValidationError
-from augury_core.events import ToolStarted, TurnEnded
+from augury_core.events import Notice, ToolStarted, TurnEnded
 from augury_core.store import sessions
 from tests.support.mock_model import MockModel, Say
 from tests.support.teams import Desk, call, gated, light_scripts, on_mock, say, scripted, told
+
+ROOT = Path(__file__).parents[3]
 
 
 def finished(**keys):
@@ -68,6 +73,22 @@ def test_a_second_writer_is_refused_and_may_still_read():
         request.approve()
         assert watcher.wait().value == "42"
         assert ended.wait(30)
+
+
+def test_a_watcher_is_told_when_the_writer_dies():
+    code = "from tests.support.teams import gated; gated(stored=True).run(session_id='s', on_request=print)"
+    notices = queue.Queue()
+    with subprocess.Popen([sys.executable, "-uc", code], cwd=ROOT, stdout=subprocess.PIPE) as writer:
+        try:
+            writer.stdout.readline()
+            watcher = Session.watch("s")
+            watcher.subscribe(lambda event: isinstance(event, Notice) and notices.put(event.text))
+            assert watcher.snapshot().running
+        finally:
+            writer.kill()
+    with watcher:
+        assert "ended in mid-turn" in notices.get(timeout=30)
+        assert (watcher.snapshot().running, watcher.wait().reason) == (False, "stopped")
 
 
 def test_start_is_always_new_and_never_takes_over_an_id():

@@ -24,6 +24,13 @@ def test_plain_traffic_is_skimmed_and_points_to_read_resource():
     assert "[work] a: word" in prompt
 
 
+def test_mail_that_fits_a_digest_is_shown_as_it_is_and_in_order():
+    table = busy(features={"mention_boost": 0})
+    table.send("a", "The disk is full.")
+    table.send("c", "Is it?", mentions=["b"])
+    assert table.begin_step("b") == "[work] a: The disk is full.\n[work] c: Is it?"
+
+
 @pytest.mark.parametrize(
     "send",
     [

@@ -14,7 +14,7 @@ import pandas as pd
 
 from augury_core import errors, frontend
 from augury_core.auggie import tape
-from augury_core.auggie.job import Job, at_least
+from augury_core.auggie.job import Job
 from augury_core.auggie.map.budget import Budget
 from augury_core.auggie.map.checkpoint import Checkpoint
 from augury_core.auggie.map.cluster import Cluster
@@ -23,6 +23,7 @@ from augury_core.auggie.map.heap import Heap
 from augury_core.auggie.map.template import prompts
 from augury_core.auggie.progress import Ending, MapProgress
 from augury_core.auggie.runner import Runner, describe
+from augury_core.checks import at_least
 from augury_core.errors import ValidationError, warn
 from augury_core.events import Event, Notice, Prompted, Replied, RunStarted
 from augury_core.results.result_type import Parsed

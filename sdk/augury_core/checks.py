@@ -1,0 +1,24 @@
+"""Checks of the arguments that users pass, to an agent and to a team alike."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from augury_core.errors import ValidationError
+
+
+def at_least(least: int, name: str, number: Any) -> None:
+    if not hasattr(number, "__index__") or number < least:
+        raise ValidationError(f"{name} must be a whole number of at least {least}, not {number!r}.")
+
+
+def several(given: Any) -> tuple[Any, ...]:
+    """The items of an argument that takes a list, where one item alone is as good."""
+    if given is None:
+        return ()
+    alone = isinstance(given, str | bytes) or not isinstance(given, Iterable)
+    return (given,) if alone else tuple(given)
+
+
+def check_on_request(on_request: object) -> None:
+    if on_request is not None and not callable(on_request):
+        raise ValidationError("on_request must be a function, which is given each request.")
