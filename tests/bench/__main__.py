@@ -25,7 +25,7 @@ def main(argv=None):
 
     started, load = time.monotonic(), os.getloadavg()[0]
     figures, missing = [], []
-    with open_arena() as arena:
+    with open_arena(rounds=1 if given.quick else 3) as arena:
         for name in given.names or BENCHMARKS:
             try:
                 figures += BENCHMARKS[name](arena, given.quick)

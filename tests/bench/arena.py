@@ -8,6 +8,7 @@ import sys
 import tempfile
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -26,9 +27,19 @@ class ContestError(Exception):
 class Arena:
     origin: str
     scratch: Path
+    rounds: int = 1
 
     def new_home(self):
         return Path(tempfile.mkdtemp(dir=self.scratch))
+
+    def race(self, contest, contestants, **arguments):
+        """The median run of each contestant."""
+        return self.medians([partial(self.run, contest, name, **arguments) for name in contestants])
+
+    def medians(self, entries):
+        """The run of median CPU time for each entry. They take turns, so a slow minute hits them alike."""
+        rounds = [[entry() for entry in entries] for _ in range(self.rounds)]
+        return [sorted(runs, key=lambda run: run.cpu)[len(runs) // 2] for runs in zip(*rounds, strict=True)]
 
     def run(self, contest, contestant, *, home=None, environment=None, **arguments):
         """What the function ``contest``, such as "typed.calls", measures for ``contestant``."""
@@ -69,10 +80,10 @@ class Arena:
 
 
 @contextmanager
-def open_arena():
+def open_arena(rounds=1):
     command = [sys.executable, "-m", "tests.bench.model"]
     with (
         tempfile.TemporaryDirectory(prefix="augury-bench-") as scratch,
         subprocess.Popen(command, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as mock,
     ):
-        yield Arena(mock.stdout.readline().strip(), Path(scratch))
+        yield Arena(mock.stdout.readline().strip(), Path(scratch), rounds)

@@ -1,6 +1,7 @@
 """Each benchmark's sizes and targets. docs/benchmarks.md gives the methods."""
 
 import statistics
+from functools import partial
 
 from tests.bench.report import Race, Ratio
 from tests.support import npm_agents
@@ -12,7 +13,7 @@ SDKS = ("Augury", "auggie-sdk")
 
 def typed(arena, quick):
     for count in (50,) if quick else (100, 1000):
-        ours, *peers = runs = [arena.run("typed.calls", name, count=count) for name in CLIENTS]
+        ours, *peers = runs = arena.race("typed.calls", CLIENTS, count=count)
         yield Race(f"{count:,} typed calls, one at a time", runs)
     for peer in peers:
         target = 1 / 3 if peer.contestant == "instructor" else None
@@ -22,17 +23,21 @@ def typed(arena, quick):
 
 def map_rows(arena, quick):
     count = 256 if quick else 1000
-    runs = [arena.run("typed.rows", name, count=count, delay=0.1) for name in CLIENTS]
+    runs = arena.race("typed.rows", CLIENTS, count=count, delay=0.1)
     work = f"{count:,} rows, 64 at a time, 100 ms mock"
     yield Race(work, runs)
     yield Ratio(f"`map`: {work}", runs[0].wall, count * 0.1 / 64, "ideal", "s", at_most=1.25)
     each = [1000 * runs[CLIENTS.index(name)].cpu / count for name in ("Augury", "instructor")]
     yield Ratio("CPU time of a typed call, 64 at a time", *each, "instructor", "ms", at_most=1 / 3)
+    if not quick:  # Once, since the slowest peer takes minutes.
+        runs = [arena.run("typed.rows", name, count=10 * count, delay=0.1) for name in CLIENTS]
+        yield Race(f"{10 * count:,} rows, 64 at a time, 100 ms mock", runs)
 
 
 def map_scale(arena, quick):
     few, many = (500, 5000) if quick else (10_000, 100_000)
-    runs = {count: arena.run("typed.rows", "Augury", count=count, delay=0) for count in (few, many)}
+    entries = [partial(arena.run, "typed.rows", "Augury", count=count, delay=0) for count in (few, many)]
+    runs = dict(zip((few, many), arena.medians(entries), strict=True))
     for count, run in runs.items():
         yield Race(f"{count:,} rows, 64 at a time, instant mock", [run])
     each = [1000 * runs[count].wall / count for count in (many, few)]
@@ -42,9 +47,7 @@ def map_scale(arena, quick):
 
 def teams(arena, quick):
     for steps in (10,) if quick else (10, 100):
-        ours, *peers = runs = [
-            arena.run("teams.ring", name, agents=4, steps=steps, delay=0) for name in RUNTIMES
-        ]
+        ours, *peers = runs = arena.race("teams.ring", RUNTIMES, agents=4, steps=steps, delay=0)
         yield Race(f"4 agents, {steps} steps each, instant mock", runs)
     for peer in peers:
         each = [1000 * run.cpu / run.calls for run in (ours, peer)]
@@ -53,7 +56,7 @@ def teams(arena, quick):
 
 def crowd(arena, quick):
     steps = 3 if quick else 20
-    runs = [arena.run("teams.ring", name, agents=64, steps=steps, delay=0.2) for name in RUNTIMES]
+    runs = arena.race("teams.ring", RUNTIMES, agents=64, steps=steps, delay=0.2)
     yield Race(f"64 agents, {steps} steps each, 200 ms mock", runs)
     rate = runs[0].calls / runs[0].wall
     yield Ratio("64 agents, 200 ms mock, log on", rate, 64 / 0.2, "ideal", "steps/s", at_least=0.9)

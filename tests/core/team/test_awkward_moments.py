@@ -1,6 +1,7 @@
 """What happens when a call comes early, late, twice or with the wrong kind of argument."""
 
 import asyncio
+import gc
 import threading
 from dataclasses import dataclass
 
@@ -54,6 +55,7 @@ def test_a_session_outlives_the_loop_that_started_it(ending):
     session.resume()
     assert session.wait(30).value == "42"
     assert session.wait(0).value == "42"
+    gc.collect()  # What the closed loop left would otherwise warn in a later test.
 
 
 def test_a_follow_up_never_returns_the_answer_before_it_nor_a_question():
