@@ -1,10 +1,10 @@
 """Augury's agent, under the import paths of the ``auggie-sdk`` package."""
 
 from augury_core import __version__
-from augury_core.agent.choice import Model
 from augury_core.auggie.auggie import Auggie, ModelType
 from augury_core.auggie.listeners import AgentListener, LoggingAgentListener
 from augury_core.auggie.verification import VerificationResult
+from augury_core.backend import Model
 from augury_core.errors import (
     AugmentCLIError,
     AugmentError,

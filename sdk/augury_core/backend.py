@@ -92,6 +92,22 @@ class ModelSettings:
     rules: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class Model:
+    """A model at hand. Its ``id`` is a valid ``model=``.
+
+    >>> print(Model("openai:gpt-4o-mini", "gpt-4o-mini", "OpenAI"))
+    gpt-4o-mini [openai:gpt-4o-mini]
+    """
+
+    id: str
+    name: str
+    description: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.name} [{self.id}]"
+
+
 class Caller(Protocol):
     """What a back end may tell, and ask of, the step that called it. Use it on the step's loop only."""
 

@@ -5,35 +5,27 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from augury_core.backend import Model
+
 # A size such as "1m" is one word, so that it does not pass for a part of the version before it.
 _WORD = re.compile(r"\d+[km]\b|\d+|[a-z]+")
-
-
-@dataclass(frozen=True)
-class ListedModel:
-    id: str
-    name: str
-    description: str
-
-    def __str__(self) -> str:
-        return f"{self.name} [{self.id}]"
 
 
 @dataclass(frozen=True)
 class Menu:
     """The models that ``session/new`` offers, and the way to switch."""
 
-    models: Sequence[ListedModel] = ()
+    models: Sequence[Model] = ()
     current: object = None
     config_id: str | None = None
     """``None`` on older agents, which have ``session/set_model``."""
 
-    def request(self, model: ListedModel) -> tuple[str, dict[str, str]]:
+    def request(self, model: Model) -> tuple[str, dict[str, str]]:
         if self.config_id is None:
             return "session/set_model", {"modelId": model.id}
         return "session/set_config_option", {"configId": self.config_id, "value": model.id}
 
-    def find(self, wanted: str) -> ListedModel | None:
+    def find(self, wanted: str) -> Model | None:
         """The model that is ``wanted`` in some spelling, version included: ``sonnet4.5``, ``Sonnet 4.5``."""
         words = _words(wanted)
         fits = (
@@ -45,7 +37,7 @@ class Menu:
         best = min(fits, default=None)
         return self.models[best[-1]] if best else None
 
-    def other_version(self, wanted: str) -> ListedModel | None:
+    def other_version(self, wanted: str) -> Model | None:
         """A model of the same family: ``sonnet`` for ``sonnet4.5``."""
         return self.find(" ".join(word for word in _words(wanted) if word.isalpha()))
 
@@ -63,11 +55,11 @@ def read_menu(session: dict[str, Any]) -> Menu:
     return Menu()
 
 
-def _listed(values: list[Any]) -> Iterator[ListedModel]:
+def _listed(values: list[Any]) -> Iterator[Model]:
     for value in values:
         match value:
             case {"value": str(id)} | {"modelId": str(id)}:
-                yield ListedModel(id, str(value.get("name") or id), str(value.get("description") or ""))
+                yield Model(id, str(value.get("name") or id), str(value.get("description") or ""))
             case {"options": list(group)}:
                 yield from _listed(group)
 

@@ -1,24 +1,17 @@
-"""The clients for the Augment CLI and for Claude Code, and the Augment CLI's list of models."""
+"""The clients for the Augment CLI and for Claude Code."""
 
-import json
 import os
-import re
-import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
 from augury_core import secrets
 from augury_core.acp import programs
-from augury_core.acp.launcher import START_SECONDS
-from augury_core.acp.model_names import ListedModel
 from augury_core.acp.standalone import StandaloneClient
 from augury_core.backend import ModelSettings
-from augury_core.errors import AugmentCLIError, AugmentJSONError, ModelTimeoutError
 from augury_core.tools.policy import Approval
 from augury_core.tools.requests import OnRequest
 
 _Path = str | os.PathLike[str]
-_MODEL_LINE = re.compile(r"^[ \t]*- (.+) \[([^][\n]+)\][ \t]*(?:\n[ \t]+(?!- )(\S.*))?", re.M)
 
 
 class AuggieACPClient(StandaloneClient):
@@ -112,55 +105,3 @@ class ClaudeCodeACPClient(StandaloneClient):
 def _list(values: Sequence[_Path] | None) -> list[str]:
     """A lone string is one value, and not its letters."""
     return [values] if isinstance(values, str) else [os.fspath(value) for value in values or ()]
-
-
-def auggie_models(cli_path: _Path | None = None) -> list[ListedModel]:
-    """The models of the account that the Augment CLI is logged in to."""
-    command = [*programs.auggie_command(cli_path), "model", "list"]
-    done = _run([*command, "--json"])
-    if done.returncode and "--json" in done.stderr:  # An older version, which lacks the flag.
-        done = _run(command)
-    if done.returncode:
-        raise AugmentCLIError(
-            "`auggie model list` failed. If you are logged out, run `auggie login`. "
-            f"It printed: {(done.stderr or done.stdout).strip()[-1500:]}",
-            done.returncode,
-            done.stderr,
-        )
-    models = _json_models(done.stdout) or [
-        ListedModel(id, name.strip(), description.strip())
-        for name, id, description in _MODEL_LINE.findall(done.stdout)
-    ]
-    if not models:
-        raise AugmentJSONError(
-            "`auggie model list` named no model. If you are logged out, run `auggie login`. "
-            f"It printed: {done.stdout.strip()[:500]}"
-        )
-    return models
-
-
-def _json_models(output: str) -> list[ListedModel]:
-    try:
-        listed = json.JSONDecoder().raw_decode(output, output.index("{"))[0]["models"]
-        return [
-            ListedModel(each["id"], each.get("displayName") or each["id"], each.get("description") or "")
-            for each in listed
-        ]
-    except (ValueError, KeyError, TypeError):
-        return []
-
-
-def _run(command: list[str]) -> subprocess.CompletedProcess[str]:
-    try:
-        return subprocess.run(
-            command,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8-sig",
-            errors="replace",
-            timeout=START_SECONDS,
-        )
-    except subprocess.TimeoutExpired:
-        raise ModelTimeoutError(f"`auggie model list` timed out after {START_SECONDS:g} seconds.") from None
-    except OSError as error:
-        raise AugmentCLIError(f"The Augment CLI could not be started: {error}.") from error

@@ -5,7 +5,7 @@ import os
 import shutil
 from dataclasses import dataclass
 
-from augury_core.backend import Backend, ModelSettings
+from augury_core.backend import Backend, Model, ModelSettings
 from augury_core.errors import AugmentError, ValidationError, printable
 from augury_core.loop import block
 from augury_core.models.providers import PROVIDERS
@@ -32,22 +32,6 @@ class Choice:
 
     def __str__(self) -> str:
         return f"{self.model} ({self.why})"
-
-
-@dataclass(frozen=True)
-class Model:
-    """A model at hand. Its ``id`` is a valid ``model=``.
-
-    >>> print(Model("openai:gpt-4o-mini", "gpt-4o-mini", "OpenAI"))
-    gpt-4o-mini [openai:gpt-4o-mini]
-    """
-
-    id: str
-    name: str
-    description: str = ""
-
-    def __str__(self) -> str:
-        return f"{self.name} [{self.id}]"
 
 
 def resolve(settings: ModelSettings) -> Choice:
@@ -115,7 +99,7 @@ async def provider_models(settings: ModelSettings) -> list[Model]:
         return [Model(f"{prefix}:{id}", printable(names[id]), provider.title) for id in usable]
     match prefix:
         case "auggie":
-            from augury_core.acp.presets import auggie_models
+            from augury_core.acp.listing import auggie_models
 
             listed = await asyncio.to_thread(auggie_models, settings.cli_path)
             return [Model(_augment_id(model.id), model.name, model.description) for model in listed]

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from augury_core import frontend, loop, secrets
-from augury_core.agent.choice import Choice, Model, available_models
+from augury_core.agent.choice import Choice, available_models
 from augury_core.auggie.connection import Connection
 from augury_core.auggie.images import image
 from augury_core.auggie.job import Criterion, Job, new_id
 from augury_core.auggie.listeners import Guarded
 from augury_core.auggie.runner import Runner, function_tools
-from augury_core.backend import ModelSettings
+from augury_core.backend import Model, ModelSettings
 from augury_core.checks import at_least, several
 from augury_core.errors import AugmentWorkspaceError, ValidationError
 from augury_core.frames import tables

@@ -6,7 +6,7 @@ from unittest.mock import Mock
 import pytest
 
 from auggie_sdk.acp import AgentEventListener, AuggieACPClient, ClaudeCodeACPClient
-from augury_core.acp.presets import auggie_models
+from augury_core.acp.listing import auggie_models
 from augury_core.errors import AugmentCLIError, AugmentJSONError, AugmentWorkspaceError, ValidationError
 from tests.support.acp_scripted import ScriptedAgent, alive, ask, execute, say, until, update
 
@@ -207,7 +207,12 @@ def test_models_are_read_from_new_and_old_versions(tmp_path, body):
 
 
 @pytest.mark.parametrize(
-    ("body", "raised"), [("sys.exit('no')", AugmentCLIError), ("print('{')", AugmentJSONError)]
+    ("body", "raised"),
+    [
+        ("sys.exit('no')", AugmentCLIError),
+        ("print('{')", AugmentJSONError),
+        ("""print('{"models": [{"id": 7}]}')""", AugmentJSONError),
+    ],
 )
 def test_a_failing_model_list_names_the_login(tmp_path, body, raised):
     with pytest.raises(raised, match="auggie login"):
