@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from auggie_sdk.acp import AuggieACPClient
 from augury_core.acp.model_names import read_menu
 from augury_core.acp.permissions import concern
-from augury_core.acp.presets import AuggieACPClient
 from augury_core.acp.process import AgentProcess
 from augury_core.acp.programs import Program
 from augury_core.acp.turn import Turn

@@ -146,6 +146,8 @@ def test_by_default_a_client_allows_the_harmless_and_denies_the_dangerous(tmp_pa
 def test_bad_arguments_are_named(tmp_path):
     with pytest.raises(ValidationError, match="approval"):
         AuggieACPClient(approval="never")
+    with pytest.raises(ValidationError, match="on_request"):
+        AuggieACPClient(on_request="yes")
     with pytest.raises(AugmentWorkspaceError, match="missing"):
         AuggieACPClient(ScriptedAgent(tmp_path).path, workspace_root=tmp_path / "missing").start()
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from acp import schema
 
-from augury_core.acp.presets import ClaudeCodeACPClient
+from auggie_sdk.acp import ClaudeCodeACPClient
 from augury_core.auggie.auggie import Auggie
 from augury_core.errors import ModelTimeoutError
 from tests.support.acp_scripted import ScriptedAgent, ask, execute, result, until

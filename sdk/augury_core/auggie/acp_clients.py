@@ -6,7 +6,7 @@ from pathlib import Path
 
 from augury_core import secrets
 from augury_core.acp import programs
-from augury_core.acp.standalone import StandaloneClient
+from augury_core.auggie.standalone import StandaloneClient
 from augury_core.backend import ModelSettings
 from augury_core.tools.policy import Approval
 from augury_core.tools.requests import OnRequest

@@ -1,24 +1,23 @@
 """The ACP client that users drive themselves: one agent, one lasting conversation, text in and text out."""
 
-import time
-import warnings
-from collections.abc import Mapping
+import asyncio
 from typing import Any
 
 from typing_extensions import Self
 
-from augury_core import frontend, loop, secrets
+from augury_core import loop
 from augury_core.acp.client import ACPClient
 from augury_core.acp.launcher import START_SECONDS, Launcher
 from augury_core.acp.line import Line
 from augury_core.acp.programs import Program
 from augury_core.acp.session import AgentSession
 from augury_core.acp.turn import Turn
+from augury_core.auggie.human import Human
+from augury_core.auggie.listeners import Guarded
 from augury_core.backend import Prompt
-from augury_core.events import Concern, RequestOpened
+from augury_core.events import Concern, Event, RequestOpened
 from augury_core.store.log import EventLog
-from augury_core.store.subscription import Courier
-from augury_core.tools.policy import Approval, policy_for
+from augury_core.tools.policy import Approval
 from augury_core.tools.requests import OnRequest, Requests
 
 
@@ -26,17 +25,22 @@ class StandaloneClient(ACPClient):
     """All that the presets share. A preset says only which program to run."""
 
     def __init__(self, listener: object, approval: Approval, on_request: OnRequest | None) -> None:
-        self.listener = listener
-        self.on_request = on_request
-        self._policy = policy_for(approval)
-        self._ttl_was_given = isinstance(approval, Mapping) and "ttl_seconds" in approval
+        self._audience = _Audience(listener, approval, on_request)
         self._launcher = Launcher()
         self._line = Line()
         self._session: AgentSession | None = None
-        self._failed_methods: set[str] = set()
 
     def _program(self) -> Program:
         raise NotImplementedError
+
+    @property
+    def listener(self) -> object:
+        """Hears what the agent does, as an ``AgentEventListener`` would."""
+        return self._audience.guarded.listener
+
+    @listener.setter
+    def listener(self, listener: object) -> None:
+        self._audience.guarded = Guarded(listener)
 
     @property
     def is_running(self) -> bool:
@@ -78,18 +82,16 @@ class StandaloneClient(ACPClient):
     async def asend_message(self, message: str, timeout: float = 30.0) -> str:
         """``send_message``, to be awaited."""
         async with self._line.turn():
-            if self._session:
-                await self._session.agent.calm()
+            await self._started().agent.calm()
             session = self._started()
             if not session.agent.usable:
                 raise session.agent.connection.process.failure(
                     f"{session.agent.program.name} has ended, and its conversation with it. Call start()."
                 )
-            audience = _Audience(self)
-            turn = Turn(session.agent.program.name, audience, stream=True, hide_calls=False)
+            turn = Turn(session.agent.program.name, self._audience, stream=True, hide_calls=False)
             reply = await session.prompt(Prompt(message), turn, timeout)
         if text := reply.text.strip():
-            audience.tell("on_agent_message", text)
+            self._audience.guarded.call("on_agent_message", text)
         return text
 
     def clear_context(self) -> None:
@@ -126,21 +128,14 @@ class StandaloneClient(ACPClient):
 class _Audience:
     """The ``Caller`` of a stand-alone client: its listener, its policy and its human."""
 
-    def __init__(self, client: StandaloneClient) -> None:
-        self._client = client
-
-    def tell(self, method: str, *arguments: object) -> None:
-        try:
-            if hear := getattr(self._client.listener, method, None):
-                hear(*arguments)
-        except Exception as error:
-            if method not in self._client._failed_methods:
-                self._client._failed_methods.add(method)
-                message = secrets.mask(f"The listener's {method} raised {error!r}.")
-                warnings.warn(message, RuntimeWarning, stacklevel=1)
+    def __init__(self, listener: object, approval: Approval, on_request: OnRequest | None) -> None:
+        self.guarded = Guarded(listener)
+        log = EventLog()
+        self._human = Human(Requests(log), approval, on_request)
+        log.fold(self._ask)
 
     def text(self, chunk: str, *, thought: bool = False) -> None:
-        self.tell("on_agent_thought" if thought else "on_agent_message_chunk", chunk)
+        self.guarded.call("on_agent_thought" if thought else "on_agent_message_chunk", chunk)
 
     def restart(self) -> None:
         """An ACP turn is never tried again."""
@@ -149,42 +144,15 @@ class _Audience:
         """An ACP turn gives none."""
 
     def tool_started(self, call_id: str, title: str, kind: str, arguments: dict[str, Any]) -> None:
-        self.tell("on_tool_call", call_id, title, kind, "pending")
+        self.guarded.call("on_tool_call", call_id, title, kind, "pending")
 
     def tool_finished(self, call_id: str, title: str, result: str, *, failed: bool) -> None:
-        self.tell("on_tool_response", call_id, "failed" if failed else "completed", result)
+        self.guarded.call("on_tool_response", call_id, "failed" if failed else "completed", result)
 
     async def refusal(self, concern: Concern) -> str | None:
-        policy, on_request = self._client._policy, self._client.on_request
-        if not policy.asks(concern):
-            return None
-        in_notebook = frontend.current().has_human()
-        if on_request is None and not in_notebook:
-            warnings.warn(
-                f"Denied {secrets.mask(concern.title)!r}, because no human is here to approve it. "
-                'Give the client on_request= to decide, or approval="off" to allow everything.',
-                stacklevel=1,
-            )
-            return "No human is here to approve it."
-        ttl = None if in_notebook and not self._client._ttl_was_given else policy.ttl_seconds
-        requests = Requests(EventLog())
-        opened = RequestOpened(
-            agent="agent",
-            id=requests.next_id(),
-            kind="tool",
-            title=concern.title,
-            detail=concern.detail,
-            concern=concern,
-            expires=time.time() + ttl if ttl else None,
-        )
-        request = requests.open[requests.log.append(opened).id]
-        if on_request:
-            Courier(on_request, lambda left: left.deny("The program failed to decide.", by="augury")).put(
-                [request]
-            )
-        else:
-            frontend.current().attend(request)
-        settled = await requests.outcome(request)
-        if settled.outcome == "approved":
-            return None
-        return f"The request was {settled.outcome}. {settled.text}".strip()
+        return await self._human.approvals().refusal(concern, agent="agent", run="", step=0)
+
+    def _ask(self, event: Event) -> None:
+        if isinstance(event, RequestOpened):
+            # Later, because the log's lock is held now.
+            asyncio.get_running_loop().call_soon(self._human.ask, self._human.requests.open[event.id])
