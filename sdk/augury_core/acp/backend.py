@@ -1,7 +1,5 @@
 """The back end over an ACP agent: one process, and an ACP session for each conversation."""
 
-import inspect
-import os
 import threading
 import warnings
 from collections.abc import Callable
@@ -15,7 +13,8 @@ from augury_core.acp.session import AgentSession
 from augury_core.acp.text_protocol import Seen, next_message, read_reply
 from augury_core.acp.turn import Turn
 from augury_core.backend import Backend, Caller, Exchange, ModelSettings, Reply
-from augury_core.errors import AuthenticationError, ValidationError
+from augury_core.errors import ValidationError
+from augury_core.keys import key_for
 
 # An open session may hold a process of the agent's. One that is closed is restated if it goes on.
 _MAX_IDLE_SESSIONS = 32
@@ -26,7 +25,7 @@ def acp_backend(model: str, settings: ModelSettings) -> Backend:
     kind, _, rest = model.partition(":")
     if kind == "claude-code":
         _warn_of_unused(model, settings, "params")
-        return ACPBackend(model, settings, lambda key: programs.claude_code(settings, rest or None, key))
+        return ACPBackend(model, settings, lambda key: programs.claude_code(settings, rest, key))
     if kind == "acp":
         programs.split_command(rest)
         if settings.removed_tools:
@@ -35,7 +34,7 @@ def acp_backend(model: str, settings: ModelSettings) -> Backend:
         return ACPBackend(model, settings, lambda key: programs.command_line(settings, rest))
     name = rest if kind == "auggie" else model
     _warn_of_unused(model, settings, "params", "headers")
-    return ACPBackend(model, settings, lambda key: programs.auggie(settings, name or None, key))
+    return ACPBackend(model, settings, lambda key: programs.auggie(settings, name, key))
 
 
 def _warn_of_unused(model: str, settings: ModelSettings, *names: str) -> None:
@@ -54,7 +53,7 @@ class _Idle:
 
 
 class ACPBackend:
-    def __init__(self, name: str, settings: ModelSettings, program: Callable[[str | None], Program]) -> None:
+    def __init__(self, name: str, settings: ModelSettings, program: Callable[[str], Program]) -> None:
         self.name = name
         self._settings = settings
         self._program = program
@@ -105,18 +104,10 @@ class ACPBackend:
         return idle
 
     async def _open(self, exchange: Exchange) -> AgentSession:
-        key = await self._key()
+        key = await key_for(self._settings, self.name).read()
         # Runs ask for a value, and more of them follow. A team's member has just the one conversation.
         return await self._launcher.open_session(
             lambda: self._program(key),
             max(START_SECONDS, exchange.timeout),
             keep_spare=exchange.answer is not None,
         )
-
-    async def _key(self) -> str | None:
-        given, variable = self._settings.api_key, self._settings.api_key_env
-        made = given() if callable(given) else given
-        key = await made if inspect.isawaitable(made) else made
-        if not key and variable and not (key := os.environ.get(variable)):
-            raise AuthenticationError(f"{self.name} needs a key, and {variable} is not set.")
-        return secrets.remember(key.strip()) if key else None

@@ -52,7 +52,7 @@ class Program:
         return found
 
 
-def auggie(settings: ModelSettings, model: str | None, key: str | None) -> Program:
+def auggie(settings: ModelSettings, model: str | None, key: str) -> Program:
     workspace = _workspace(settings)
     command = [*auggie_command(settings.cli_path), "--acp"]
     command += ["--model", model] if model else []
@@ -74,7 +74,7 @@ def auggie_command(cli_path: str | os.PathLike[str] | None) -> list[str]:
     return _find([cli_path or "auggie"], _INSTALL_AUGGIE)
 
 
-def claude_code(settings: ModelSettings, model: str | None, key: str | None) -> Program:
+def claude_code(settings: ModelSettings, model: str | None, key: str) -> Program:
     names = [settings.cli_path] if settings.cli_path else ["claude-agent-acp", "claude-code-acp"]
     # Claude Code adds /v1 itself, while the base URL of the other back ends may end in it.
     url = (settings.api_url or "").rstrip("/").removesuffix("/v1")

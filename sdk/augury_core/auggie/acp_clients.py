@@ -4,7 +4,6 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from augury_core import secrets
 from augury_core.acp import programs
 from augury_core.auggie.standalone import StandaloneClient
 from augury_core.backend import ModelSettings
@@ -52,7 +51,7 @@ class AuggieACPClient(StandaloneClient):
         self.rules = _list(rules)
         self.cli_args = _list(cli_args)
 
-    def _program(self) -> programs.Program:
+    def _program(self, key: str) -> programs.Program:
         settings = ModelSettings(
             api_url=self.api_url,
             workspace_root=Path(self.workspace_root or "."),
@@ -61,7 +60,7 @@ class AuggieACPClient(StandaloneClient):
             removed_tools=tuple(self.removed_tools),
             rules=tuple(self.rules),
         )
-        return programs.auggie(settings, self.model, secrets.remember(self.api_key or ""))
+        return programs.auggie(settings, self.model, key)
 
 
 class ClaudeCodeACPClient(StandaloneClient):
@@ -93,13 +92,13 @@ class ClaudeCodeACPClient(StandaloneClient):
         self.adapter_path = adapter_path
         self.cli_args = _list(cli_args)
 
-    def _program(self) -> programs.Program:
+    def _program(self, key: str) -> programs.Program:
         settings = ModelSettings(
             workspace_root=Path(self.workspace_root or "."),
             cli_path=os.fspath(self.adapter_path or ""),
             cli_args=tuple(self.cli_args),
         )
-        return programs.claude_code(settings, self.model, secrets.remember(self.api_key or ""))
+        return programs.claude_code(settings, self.model, key)
 
 
 def _list(values: Sequence[_Path] | None) -> list[str]:

@@ -14,8 +14,9 @@ from augury_core.acp.session import AgentSession
 from augury_core.acp.turn import Turn
 from augury_core.auggie.human import Human
 from augury_core.auggie.listeners import Guarded
-from augury_core.backend import Prompt
+from augury_core.backend import ModelSettings, Prompt
 from augury_core.events import Concern, Event, RequestOpened
+from augury_core.keys import key_for
 from augury_core.store.log import EventLog
 from augury_core.tools.policy import Approval
 from augury_core.tools.requests import OnRequest, Requests
@@ -24,13 +25,15 @@ from augury_core.tools.requests import OnRequest, Requests
 class StandaloneClient(ACPClient):
     """All that the presets share. A preset says only which program to run."""
 
+    api_key: str | None
+
     def __init__(self, listener: object, approval: Approval, on_request: OnRequest | None) -> None:
         self._audience = _Audience(listener, approval, on_request)
         self._launcher = Launcher()
         self._line = Line()
         self._session: AgentSession | None = None
 
-    def _program(self) -> Program:
+    def _program(self, key: str) -> Program:
         raise NotImplementedError
 
     @property
@@ -62,7 +65,7 @@ class StandaloneClient(ACPClient):
             if self.is_running:
                 raise RuntimeError("Agent already started. Call stop() first, or clear_context().")
             try:
-                self._session = await self._launcher.open_session(self._program, timeout)
+                self._session = await self._open(timeout)
             except BaseException:
                 self.stop()
                 raise
@@ -103,7 +106,7 @@ class StandaloneClient(ACPClient):
         async with self._line.turn():
             old = self._session
             # Whoever clears once will clear again, so the next session is opened ahead of need.
-            self._session = await self._launcher.open_session(self._program, START_SECONDS, keep_spare=True)
+            self._session = await self._open(START_SECONDS, keep_spare=True)
             if old:
                 old.close()
 
@@ -118,6 +121,10 @@ class StandaloneClient(ACPClient):
 
     def __exit__(self, *exception: object) -> None:
         self.stop()
+
+    async def _open(self, timeout: float, *, keep_spare: bool = False) -> AgentSession:
+        key = await key_for(ModelSettings(api_key=self.api_key), "agent").read()
+        return await self._launcher.open_session(lambda: self._program(key), timeout, keep_spare=keep_spare)
 
     def _started(self) -> AgentSession:
         if self._session is None:

@@ -3,13 +3,12 @@
 import re
 from urllib.parse import urlsplit
 
-from augury_core import secrets
 from augury_core.backend import ModelSettings
 from augury_core.errors import AuthenticationError, ValidationError
 from augury_core.models.anthropic import VERSION_HEADER, AnthropicBackend
 from augury_core.models.endpoint import Endpoint
 from augury_core.models.http_backend import HTTPBackend
-from augury_core.models.keys import Key
+from augury_core.keys import Key, key_for
 from augury_core.models.openai import OpenAIBackend
 from augury_core.models.providers import Provider
 
@@ -32,23 +31,15 @@ def endpoint(provider: Provider, settings: ModelSettings) -> Endpoint:
 
 def _key(provider: Provider, settings: ModelSettings, *, needed: bool) -> Key:
     """``needed`` is false for a server of the user's own, which may take no key."""
-    if not (settings.api_key is None or isinstance(settings.api_key, str) or callable(settings.api_key)):
-        kind = type(settings.api_key).__name__
-        raise ValidationError(f"api_key must be text or a function that returns text, not {kind}.")
-    variable = provider.key_variable if settings.api_key_env is None else settings.api_key_env
-    key = Key(settings.api_key, variable)
-    if isinstance(key.identity, str):
-        secrets.remember(key.identity)
+    key = key_for(settings, provider.title, provider.key_variable)
     if key.identity:
         return key
-    if settings.api_key_env:
-        raise AuthenticationError(f"{settings.api_key_env} is not set. Set it to your {provider.title} key.")
     if provider.prefix == "nous_oauth":
         from augury_core.models import nous
 
         return nous.key(settings.client_id)
     in_headers = {"authorization", "x-api-key"} & {str(name).lower() for name in settings.headers}
-    if needed and variable and not in_headers:
+    if needed and key.variable and not in_headers:
         raise AuthenticationError(
             f"{provider.title} needs a key. Set {provider.key_variable}, or pass api_key=. "
             'The model "local" needs none.'

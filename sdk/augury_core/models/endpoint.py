@@ -16,7 +16,7 @@ from augury_core import secrets
 from augury_core.errors import ValidationError
 from augury_core.models import connections
 from augury_core.models.failures import Broken, Unreachable, Unusable, from_response, garbled
-from augury_core.models.keys import Key
+from augury_core.keys import Key
 from augury_core.models.stream import JSON, BodyParser
 
 if TYPE_CHECKING:

@@ -19,7 +19,7 @@ from augury_core.home import home, private_folder
 from augury_core.loop import Deadline, block
 from augury_core.models.endpoint import Endpoint, start_of_body
 from augury_core.models.failures import Broken, Failure, from_response, garbled
-from augury_core.models.keys import Key
+from augury_core.keys import Key
 from augury_core.models.stream import JSON
 
 PORTAL = "https://portal.nousresearch.com"
@@ -88,7 +88,17 @@ def key(client_id: str | None = None) -> Key:
         known = client_id or os.environ.get("NOUS_CLIENT_ID")
         first = "" if known else " That needs an OAuth client id of your own, in NOUS_CLIENT_ID."
         raise AuthenticationError(f"You are not signed in to Nous. {_SIGN_IN}{first}")
-    return Key(access_token, remedy=_SIGN_IN)
+    return _SignedInKey(access_token)
+
+
+class _SignedInKey(Key):
+    @property
+    def advice(self) -> str:
+        return _SIGN_IN
+
+    async def _call(self, function: object) -> str:
+        """A passing failure of the portal stays one, so that the request is tried again."""
+        return await access_token()
 
 
 async def access_token() -> str:

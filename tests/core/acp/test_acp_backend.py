@@ -244,3 +244,21 @@ def test_a_setting_that_cannot_reach_the_agent_is_not_dropped_silently():
         acp_backend("acp:agent", ModelSettings(removed_tools=("shell",)))
     with pytest.warns(UserWarning, match="params="):
         acp_backend("claude-code", ModelSettings(params={"temperature": 0}))
+
+
+@pytest.mark.parametrize(
+    ("settings", "raised", "message"),
+    [
+        ({"api_key": lambda: 1 / 0}, AuthenticationError, "api_key function raised ZeroDivisionError"),
+        ({"api_key": lambda: 7}, AuthenticationError, "returned int"),
+        ({"api_key": 7}, ValidationError, "api_key must be text"),
+        ({"api_key": "sk-one\nsk-two"}, AuthenticationError, "line break"),
+        ({"api_key_env": "NO_SUCH_KEY"}, AuthenticationError, "NO_SUCH_KEY is not set"),
+    ],
+)
+async def test_a_key_that_cannot_work_is_named_before_the_agent_starts(tmp_path, settings, raised, message):
+    peer = ScriptedAgent(tmp_path)
+    backend = acp_backend("auggie", ModelSettings(cli_path=str(peer.path), **settings))
+    with pytest.raises(raised, match=message):
+        await backend.complete(Exchange("", [Prompt("hello")], "talk", 60), Mock())
+    assert not peer.starts

@@ -58,6 +58,12 @@ def test_one_conversation_lasts_until_it_is_cleared(tmp_path):
     assert (client.is_running, client.session_id, alive(peer.pids), len(peer.pids)) == (False, None, [], 1)
 
 
+def test_a_pasted_key_loses_its_blank_edges(tmp_path):
+    peer = ScriptedAgent(tmp_path)
+    with AuggieACPClient(peer.path, api_key=" token-0123456789\n"):
+        assert peer.starts[0]["environment"] == {"AUGMENT_API_TOKEN": "token-0123456789"}
+
+
 def test_the_listener_hears_everything_in_order(tmp_path):
     turn = [
         update("agent_thought_chunk", content={"type": "text", "text": "Hm"}),

@@ -11,7 +11,7 @@ from augury_core.errors import AugmentCLIError
 from augury_core.models.embedded.cache import Weights
 from augury_core.models.embedded.process import Process
 from augury_core.models.endpoint import Endpoint
-from augury_core.models.keys import Key
+from augury_core.keys import Key
 from augury_core.models.openai import OpenAIBackend
 
 _GLANCE = 0.1
