@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
-from augury_core.acp.process import AgentProcess
 from augury_core.acp.programs import Program
+from augury_core.child_process import ChildProcess
 from augury_core.errors import (
     AugmentError,
     AuthenticationError,
@@ -47,7 +47,7 @@ class Connection:
         """The session of each permission request that is open."""
         self._ended = False
         with self._lock:  # The agent may speak before the assignment.
-            self.process = AgentProcess(program, self._receive, self._fail_all)
+            self.process = ChildProcess(program.name, program.command, program.variables, self._receive, self._fail_all)
 
     def request(self, method: str, params: Json) -> Future[Json]:
         """The result, or an ``AugmentError``. It always comes, at the latest when the process ends."""

@@ -12,10 +12,9 @@ from hypothesis import strategies as st
 from auggie_sdk.acp import AuggieACPClient
 from augury_core.acp.model_names import read_menu
 from augury_core.acp.permissions import concern
-from augury_core.acp.process import AgentProcess
-from augury_core.acp.programs import Program
 from augury_core.acp.turn import Turn
 from augury_core.auggie.auggie import Auggie
+from augury_core.child_process import ChildProcess
 from augury_core.errors import AugmentCLIError, ModelTimeoutError
 from tests.support.acp_scripted import ScriptedAgent, alive, result, say, until
 
@@ -155,7 +154,7 @@ def test_messages_of_any_shape_are_read_or_skipped(tmp_path_factory, update, kin
     assert all(isinstance(model.id, str) for model in read_menu(message).models)
 
 
-def test_a_command_that_the_agent_leaves_in_a_group_of_its_own_is_ended_too(tmp_path):
+def test_a_command_that_the_agent_leaves_in_a_group_of_its_own_is_ended_too():
     careless = (
         "import subprocess, sys, time\n"
         "waiting = [sys.executable, '-c', 'import time; time.sleep(120)']\n"
@@ -163,9 +162,7 @@ def test_a_command_that_the_agent_leaves_in_a_group_of_its_own_is_ended_too(tmp_
         "time.sleep(120)"
     )
     lines = SimpleQueue()
-    process = AgentProcess(
-        Program("careless", (sys.executable, "-c", careless), tmp_path), lines.put, lambda: None
-    )
+    process = ChildProcess("careless", (sys.executable, "-c", careless), {}, lines.put, lambda: None)
     command = int(lines.get(timeout=60))
     process.end()
     until(lambda: not alive([command]), 10)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from augury_core.errors import DownloadError, NotFoundError, ValidationError
+from augury_core.errors import AugmentCLIError, DownloadError, NotFoundError, ValidationError
 from augury_core.models.embedded.cache import is_cached, locate
 from tests.support.embedded import Listening, exchange, model_processes, wait_until_gone
 from tests.support.mock_hub import REPO, MockHub
@@ -82,6 +82,17 @@ async def test_an_interrupt_ends_the_download_and_leaves_nothing(hub, backend, k
 
     hub.flowing.set()
     assert (await model.complete(exchange("Hello"), Listening())).text
+
+
+async def test_closing_during_the_download_says_so_and_leaves_nothing(hub, backend, kept):
+    hub.flowing.clear()
+    model = backend(MODEL)
+    call = asyncio.create_task(model.complete(exchange("Hello"), Listening()))
+    assert await asyncio.to_thread(hub.stalled.wait, 60)
+    model.close()
+    with pytest.raises(AugmentCLIError, match="was closed"):
+        await call
+    assert (model_processes(), kept()) == ([], [])
 
 
 def test_a_parent_killed_during_the_download_leaves_nothing(hub, kept):

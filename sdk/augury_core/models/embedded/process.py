@@ -2,7 +2,6 @@
 
 import json
 import os
-import subprocess
 import sys
 import threading
 from collections import deque
@@ -12,12 +11,14 @@ from pathlib import Path
 from secrets import token_hex
 
 from augury_core import errors, secrets
+from augury_core.child_process import ChildProcess
 from augury_core.errors import AugmentCLIError, AugmentError, ValidationError
 from augury_core.events import Notice
 from augury_core.limits import Limit
 from augury_core.models.embedded.cache import Weights
 
 CONTEXT = Limit("AUGURY_LOCAL_CONTEXT", 8192, "tokens")
+CLOSED = "The embedded model was closed while this call ran. Run it again."
 
 _PROGRAM = (
     "import sys; sys.path[:] = sys.argv[1:]; from augury_core.models.embedded.child import main; main()"
@@ -30,12 +31,10 @@ _ENVIRONMENT = {
     # Over plain HTTP the file grows steadily, and its size is the progress.
     "HF_HUB_DISABLE_XET": "1",
 }
-# Ctrl+C and a kernel's interrupt go to the whole process group.
-_OWN_GROUP = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0) | getattr(subprocess, "CREATE_NO_WINDOW", 0)
 
 
 class Process:
-    """Starts at once. A thread follows it, and sets ``address`` or ``error``."""
+    """Starts at once. Its reports, or its end, set ``address`` or ``error``."""
 
     def __init__(self, weights: Weights) -> None:
         self.key = secrets.remember(token_hex(16))
@@ -43,7 +42,6 @@ class Process:
         self.address = ""
         self.error: AugmentError | None = None
         self._weights = weights
-        self._log: deque[bytes] = deque(maxlen=20)
         try:
             threads = Limit("AUGURY_LOCAL_THREADS", _default_threads(), "threads").value
             job = {"weights": asdict(weights), "key": self.key, "context": CONTEXT.value, "threads": threads}
@@ -52,23 +50,16 @@ class Process:
         # Without the working folder, so that a user's own secrets.py or random.py is not imported.
         paths = [path for path in map(str, sys.path) if path not in ("", os.getcwd())]
         paths.append(str(Path(errors.__file__).parents[1]))
-        self._child = subprocess.Popen(
-            [sys.executable, "-c", _PROGRAM, *paths],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            env=_ENVIRONMENT | dict(os.environ),
-            start_new_session=True,
-            creationflags=_OWN_GROUP,
-        )
-        assert self._child.stdin
-        with suppress(OSError):
-            os.write(self._child.stdin.fileno(), f"{json.dumps(job)}\n".encode())
-        threading.Thread(target=self._follow, name="augury-embedded", daemon=True).start()
+        command = [sys.executable, "-c", _PROGRAM, *paths]
+        defaults = {name: value for name, value in _ENVIRONMENT.items() if name not in os.environ}
+        self._starting = threading.Lock()
+        with self._starting:  # The child may end before the assignment.
+            self._child = ChildProcess("The embedded model", command, defaults, self._take, self._ended)
+        self._child.send(f"{json.dumps(job)}\n".encode())
 
     @property
     def alive(self) -> bool:
-        return self.error is None and self._child.poll() is None
+        return self.error is None and self._child.alive
 
     def news(self) -> list[Notice]:
         """The notices since the last call. Of several with progress, only the latest."""
@@ -76,23 +67,20 @@ class Process:
         return [notice for notice in notices if notice.progress is None or notice is notices[-1]]
 
     def stop(self) -> None:
-        self._child.kill()
-        self._child.wait()
+        self.error = self.error or AugmentCLIError(CLOSED)
+        self._child.end()
         self._weights.sweep()
 
-    def _follow(self) -> None:
-        with self._child as child:
-            assert child.stdout and child.stderr
-            drain = threading.Thread(target=self._log.extend, args=(child.stderr,), daemon=True)
-            drain.start()
-            for line in child.stdout:
-                with suppress(ValueError):
-                    self._take(json.loads(line))
-            drain.join()
+    def _ended(self) -> None:
         self._weights.sweep()
-        self.error = self.error or self._death()
+        with self._starting:
+            self.error = self.error or self._death()
 
-    def _take(self, report: object) -> None:
+    def _take(self, line: bytes) -> None:
+        try:
+            report = json.loads(line)
+        except ValueError:
+            return  # Printed while Python started, before the child had its output to itself.
         match report:
             case {"address": str(address)}:
                 self.address = address
@@ -102,7 +90,8 @@ class Process:
                 self._notices.append(Notice(text=text, progress=progress))
 
     def _death(self) -> AugmentCLIError:
-        code, log = self._child.returncode, b"".join(self._log).decode(errors="replace").strip()
+        failure = self._child.failure()
+        code, log = failure.return_code, failure.stderr
         if code == -9:
             cause = (
                 f"was killed, perhaps for want of memory. Close other programs, or lower {CONTEXT.variable}."

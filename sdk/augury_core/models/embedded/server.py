@@ -9,7 +9,7 @@ from typing import Any
 from augury_core.backend import Caller, Exchange, Reply
 from augury_core.errors import AugmentCLIError
 from augury_core.models.embedded.cache import Weights
-from augury_core.models.embedded.process import Process
+from augury_core.models.embedded.process import CLOSED, Process
 from augury_core.models.endpoint import Endpoint
 from augury_core.keys import Key
 from augury_core.models.openai import OpenAIBackend
@@ -68,7 +68,7 @@ class Server:
     async def _ready(self, caller: Caller) -> Process:
         with self._lock:
             if not self._users:
-                raise AugmentCLIError("The embedded model was closed while this call ran. Run it again.")
+                raise AugmentCLIError(CLOSED)
             # A child that never got ready keeps its error for all who are already in line.
             if self._process is None or (self._process.address and not self._process.alive):
                 self._process = Process(self._weights)

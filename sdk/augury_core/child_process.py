@@ -1,4 +1,4 @@
-"""An agent's child process: its three pipes, and its end together with all that it started."""
+"""A child process that talks in lines: its three pipes, and its end together with all that it started."""
 
 import os
 import signal
@@ -6,27 +6,35 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from queue import SimpleQueue
 
 import psutil
 
 from augury_core import limits, secrets
-from augury_core.acp.programs import Program
 from augury_core.errors import AugmentCLIError
 
 _STDERR_BYTES = 16_384
 _GRACE_SECONDS = 2.0
+_WINDOWS_FLAGS = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0) | getattr(subprocess, "CREATE_NO_WINDOW", 0)
 
 
-class AgentProcess:
-    """Calls ``on_line`` for each line of output and then ``on_end`` once, on threads of its own."""
+class ChildProcess:
+    """Calls ``on_line`` for each line of output and then ``on_end`` once, on threads of its own.
+
+    ``name`` is what messages call it, and ``variables`` are added to its environment.
+    """
 
     def __init__(
-        self, program: Program, on_line: Callable[[bytes], None], on_end: Callable[[], None]
+        self,
+        name: str,
+        command: Sequence[str],
+        variables: Mapping[str, str],
+        on_line: Callable[[bytes], None],
+        on_end: Callable[[], None],
     ) -> None:
-        self._name = program.name
+        self._name = name
         self._line_limit = limits.ACP_LINE_BYTES.value
         self._stderr = b""
         self._why_ended = ""
@@ -36,7 +44,7 @@ class AgentProcess:
         self.gone = False
         """True once ``end`` has run its course."""
         self._owner = os.getpid()
-        self._child = _spawn(program)
+        self._child = _spawn(name, command, variables)
         self._readers = [_thread(self._read, on_line), _thread(self._drain)]
         _thread(self._write)
         _thread(self._watch, on_end)
@@ -46,7 +54,7 @@ class AgentProcess:
         return not self._ended and self._child.poll() is None
 
     def send(self, line: bytes) -> None:
-        """Never blocks, even when the agent has stopped reading."""
+        """Never blocks, even when the child has stopped reading."""
         self._outbox.put(line)
 
     def failure(self, what: str = "") -> AugmentCLIError:
@@ -60,7 +68,7 @@ class AgentProcess:
     def end(self, why: str = "") -> None:
         """Return when the whole process group is gone. ``why`` is told to whoever still waits for it."""
         if os.getpid() != self._owner:
-            return  # A forked copy of this program does not own the agent.
+            return  # A forked copy of this program does not own the child.
         with self._ending:
             if self._ended:
                 return
@@ -105,30 +113,30 @@ class AgentProcess:
 
 
 def _thread(work: Callable[..., None], *arguments: object) -> threading.Thread:
-    thread = threading.Thread(target=work, args=arguments, name="augury-acp", daemon=True)
+    thread = threading.Thread(target=work, args=arguments, name="augury-child", daemon=True)
     thread.start()
     return thread
 
 
-def _spawn(program: Program) -> subprocess.Popen[bytes]:
+def _spawn(name: str, command: Sequence[str], variables: Mapping[str, str]) -> subprocess.Popen[bytes]:
     secrets.remember_environment()
     try:
         # In a group of its own, because Ctrl+C and a kernel's interrupt go to the whole of ours.
         return subprocess.Popen(
-            program.command,
+            command,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            env={**os.environ, **program.variables},
+            env={**os.environ, **variables},
             start_new_session=True,
-            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+            creationflags=_WINDOWS_FLAGS,
         )
     except (OSError, ValueError) as error:
-        raise AugmentCLIError(f"{program.name} could not be started: {error}.") from error
+        raise AugmentCLIError(f"{name} could not be started: {error}.") from error
 
 
 def _descendants(child: subprocess.Popen[bytes]) -> list[psutil.Process]:
-    """Agents run commands in groups of their own, and do not always end them. Ask while the agent lives."""
+    """Agents run commands in groups of their own, and do not always end them. Ask while the child lives."""
     with suppress(psutil.Error):
         return list(psutil.Process(child.pid).children(recursive=True)) if child.poll() is None else []
     return []
