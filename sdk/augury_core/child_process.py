@@ -17,7 +17,9 @@ from augury_core.errors import AugmentCLIError
 
 _STDERR_BYTES = 16_384
 _GRACE_SECONDS = 2.0
-_WINDOWS_FLAGS = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0) | getattr(subprocess, "CREATE_NO_WINDOW", 0)
+_WINDOWS_FLAGS = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0) | getattr(
+    subprocess, "CREATE_NO_WINDOW", 0
+)
 
 
 class ChildProcess:
@@ -35,7 +37,7 @@ class ChildProcess:
         on_end: Callable[[], None],
     ) -> None:
         self._name = name
-        self._line_limit = limits.ACP_LINE_BYTES.value
+        self._line_limit = limits.ACP_LINE_BYTES.value  # No other child writes long lines.
         self._stderr = b""
         self._why_ended = ""
         self._outbox: SimpleQueue[bytes | None] = SimpleQueue()

@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from augury_core.acp.connection import Connection, Json
+from augury_core.acp.connection import JSON, Connection
 from augury_core.acp.model_names import read_menu
 from augury_core.acp.programs import Program
 from augury_core.errors import AugmentCLIError
@@ -86,7 +86,7 @@ class RunningAgent:
 
         opening.add_done_callback(close)
 
-    def cancel(self, session_id: str, response: Future[Json]) -> None:
+    def cancel(self, session_id: str, response: Future[JSON]) -> None:
         """Cancel the turn that ``response`` would end. An agent that works on regardless is retired."""
 
         def see_it_through() -> None:
@@ -163,7 +163,7 @@ class RunningAgent:
 
     def _new_session(self) -> str:
         self.ready.result()
-        params: Json = {"cwd": str(self.program.workspace), "mcpServers": []}
+        params: JSON = {"cwd": str(self.program.workspace), "mcpServers": []}
         if self.program.session_meta:
             params["_meta"] = self.program.session_meta
         session = self.connection.request("session/new", params).result()
@@ -174,7 +174,7 @@ class RunningAgent:
             self._set_model(session_id, session, self.program.model)
         return session_id
 
-    def _set_model(self, session_id: str, session: Json, wanted: str) -> None:
+    def _set_model(self, session_id: str, session: JSON, wanted: str) -> None:
         menu, told = read_menu(session), self.program.model_in_command
         model = menu.find(wanted)
         if model is None and (menu.models or not told):

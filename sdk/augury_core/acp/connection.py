@@ -17,14 +17,14 @@ from augury_core.errors import (
     RateLimitError,
 )
 
-Json = dict[str, Any]
+JSON = dict[str, Any]
 _AUTH_REQUIRED, _METHOD_NOT_FOUND = -32000, -32601
 
 
 @dataclass(frozen=True)
 class PermissionRequest:
     id: int | str
-    tool_call: Json
+    tool_call: JSON
     options: list[Any]
 
     def option(self, kind: str) -> str | None:
@@ -33,7 +33,7 @@ class PermissionRequest:
         return next((each.get("optionId") for each in options), None)
 
 
-Listener = Callable[[Json | PermissionRequest], None]
+Listener = Callable[[JSON | PermissionRequest], None]
 
 
 class Connection:
@@ -41,17 +41,19 @@ class Connection:
         self.program = program
         self._lock = threading.RLock()
         self._ids = count(1)
-        self._waiting: dict[int, Future[Json]] = {}
+        self._waiting: dict[int, Future[JSON]] = {}
         self._listeners: dict[str, Listener] = {}
         self._unanswered: dict[int | str, str] = {}
         """The session of each permission request that is open."""
         self._ended = False
         with self._lock:  # The agent may speak before the assignment.
-            self.process = ChildProcess(program.name, program.command, program.variables, self._receive, self._fail_all)
+            self.process = ChildProcess(
+                program.name, program.command, program.variables, self._receive, self._fail_all
+            )
 
-    def request(self, method: str, params: Json) -> Future[Json]:
+    def request(self, method: str, params: JSON) -> Future[JSON]:
         """The result, or an ``AugmentError``. It always comes, at the latest when the process ends."""
-        response: Future[Json] = Future()
+        response: Future[JSON] = Future()
         response.set_running_or_notify_cancel()
         with self._lock:
             if self._ended:
@@ -62,7 +64,7 @@ class Connection:
                 self._send(id=number, method=method, params=params)
         return response
 
-    def notify(self, method: str, params: Json) -> None:
+    def notify(self, method: str, params: JSON) -> None:
         self._send(method=method, params=params)
 
     def listen(self, session_id: str, listener: Listener) -> None:

@@ -88,7 +88,7 @@ class InjectedBackend:
             raise AugmentCLIError(f"{self.name}.send_message() has no more replies.") from error
         if not isinstance(text, str):
             raise AugmentCLIError(f"{self.name}.send_message() must return a str, not {type(text).__name__}.")
-        if len(text) > limits.REPLY_BYTES.value:
+        if len(text.encode(errors="replace")) > limits.REPLY_BYTES.value:
             raise AugmentCLIError(limits.REPLY_BYTES.refusal("The reply"))
         reply = read_reply(text, exchange)
         self._seen = Seen(exchange, reply)

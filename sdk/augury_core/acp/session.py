@@ -7,13 +7,13 @@ from contextlib import suppress
 
 from augury_core.acp import permissions
 from augury_core.acp.agent import RunningAgent
-from augury_core.acp.connection import Json, PermissionRequest
+from augury_core.acp.connection import JSON, PermissionRequest
 from augury_core.acp.turn import Turn
 from augury_core.backend import Prompt, Reply
 from augury_core.errors import AugmentCLIError, ValidationError
 from augury_core.loop import Deadline
 
-_Item = Json | PermissionRequest | BaseException | Future[Json]
+_Item = JSON | PermissionRequest | BaseException | Future[JSON]
 _NO_SINGLE_YES = "The agent offered no way to allow it just once, and Augury never allows for good."
 
 
@@ -52,7 +52,7 @@ class AgentSession:
     def close(self) -> None:
         self.agent.close_session(self.id)
 
-    def _blocks(self, message: Prompt) -> list[Json]:
+    def _blocks(self, message: Prompt) -> list[JSON]:
         if message.images and not self.agent.takes_images:
             raise ValidationError(f"{self.agent.program.name} takes no images. Use a model that does.")
         images = (
@@ -83,7 +83,7 @@ class AgentSession:
             await asyncio.wait_for(_trailing_updates(inbox, turn), 5)
         return turn.reply(response)
 
-    async def _decide(self, request: PermissionRequest, call: Json, turn: Turn, deadline: Deadline) -> None:
+    async def _decide(self, request: PermissionRequest, call: JSON, turn: Turn, deadline: Deadline) -> None:
         concern = permissions.concern(call, self.agent.program.workspace)
         title = concern.title if concern else str(call.get("title"))
         allow, refusal = request.option("allow_once"), None
@@ -121,7 +121,7 @@ class _Inbox:
         with suppress(RuntimeError):  # The loop has closed, so nobody waits.
             self._loop.call_soon_threadsafe(self._queue.put_nowait, item)
 
-    async def get(self) -> Json | PermissionRequest | Future[Json]:
+    async def get(self) -> JSON | PermissionRequest | Future[JSON]:
         item = await self._queue.get()
         if isinstance(item, BaseException):
             raise item

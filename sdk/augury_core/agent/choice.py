@@ -30,6 +30,11 @@ class Choice:
     brings_tools: bool
     """True for an ACP agent, which has file and shell tools of its own."""
 
+    @property
+    def prefix(self) -> str:
+        """The provider or agent, which is ``auggie`` for a bare id."""
+        return _split(self.model)[0]
+
     def __str__(self) -> str:
         return f"{self.model} ({self.why})"
 

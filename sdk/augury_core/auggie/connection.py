@@ -66,9 +66,7 @@ class Connection:
     @cached_property
     def rules(self) -> list[str]:
         """The text of the rule files, for any model but the Augment CLI, which reads them itself."""
-        if not self.settings.rules or self.client:
-            return []
-        if self.choice.brings_tools and self.choice.model.partition(":")[0] not in ("claude-code", "acp"):
+        if not self.settings.rules or self.client or self.choice.prefix == "auggie":
             return []
         return [Path(path).read_text(encoding="utf-8-sig", errors="replace") for path in self.settings.rules]
 

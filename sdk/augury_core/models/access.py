@@ -5,10 +5,10 @@ from urllib.parse import urlsplit
 
 from augury_core.backend import ModelSettings
 from augury_core.errors import AuthenticationError, ValidationError
+from augury_core.keys import Key, key_for
 from augury_core.models.anthropic import VERSION_HEADER, AnthropicBackend
 from augury_core.models.endpoint import Endpoint
 from augury_core.models.http_backend import HTTPBackend
-from augury_core.keys import Key, key_for
 from augury_core.models.openai import OpenAIBackend
 from augury_core.models.providers import Provider
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from augury_core.backend import Answer
-from augury_core.models.stream import JSON
+from augury_core.models.fields import JSON
 
 _ANY_VALUE = (
     "Give your final answer as just the value, with no other words: "

@@ -7,9 +7,9 @@ from typing import ClassVar
 from augury_core.backend import Entry, Exchange, Prompt, Reply
 from augury_core.models.answers import Dialect, strict_schema
 from augury_core.models.anthropic_reply import AnthropicDraft
+from augury_core.models.fields import JSON, count
 from augury_core.models.history import identifier, well_formed
 from augury_core.models.http_backend import SCHEMA_REFUSAL, HTTPBackend
-from augury_core.models.stream import JSON, count
 
 VERSION_HEADER = {"anthropic-version": "2023-06-01"}
 MAX_TOKENS = 16_000

@@ -10,8 +10,8 @@ from augury_core.backend import Caller, Reply, ToolSpec
 from augury_core.events import Usage
 from augury_core.models.draft import Draft
 from augury_core.models.failures import Unusable, garbled
-from augury_core.models.stream import JSON, count, member
-from augury_core.models.tool_calls import PartialCall, finish_calls, joined
+from augury_core.models.fields import JSON, count, joined, member
+from augury_core.models.tool_calls import PartialCall, finish_calls
 
 _COUNTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens")
 

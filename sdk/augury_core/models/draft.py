@@ -7,8 +7,8 @@ from typing import Literal
 
 from augury_core import limits
 from augury_core.backend import Caller, Reply, ToolSpec
-from augury_core.models.stream import JSON, too_long
-from augury_core.models.tool_calls import joined
+from augury_core.models.fields import JSON, joined
+from augury_core.models.stream import too_long
 
 _OPEN, _CLOSE = "<think>", "</think>"
 _LONE_CLOSE = re.compile(r"^</think>|</think>$", re.MULTILINE)

@@ -14,10 +14,11 @@ import pydantic_core
 
 from augury_core import secrets
 from augury_core.errors import ValidationError
+from augury_core.keys import Key
 from augury_core.models import connections
 from augury_core.models.failures import Broken, Unreachable, Unusable, from_response, garbled
-from augury_core.keys import Key
-from augury_core.models.stream import JSON, BodyParser
+from augury_core.models.fields import JSON
+from augury_core.models.stream import BodyParser
 
 if TYPE_CHECKING:
     from aiohttp import ClientResponse

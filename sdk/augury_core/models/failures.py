@@ -173,6 +173,6 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
     from email.utils import mktime_tz, parsedate_tz
 
     with suppress(ValueError, OverflowError):
-        if date := parsedate_tz(value):
+        if date := parsedate_tz(headers.get("Retry-After", "")):
             return max(0, mktime_tz(date) - time.time())
     return None

@@ -14,8 +14,9 @@ from augury_core.models import answers
 from augury_core.models.draft import Draft
 from augury_core.models.endpoint import Endpoint, encode, raise_for_status
 from augury_core.models.failures import Broken, Failure
+from augury_core.models.fields import JSON
 from augury_core.models.retries import pacer
-from augury_core.models.stream import JSON, BodyParser
+from augury_core.models.stream import BodyParser
 
 if TYPE_CHECKING:
     from aiohttp import ClientResponse

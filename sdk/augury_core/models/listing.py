@@ -6,8 +6,8 @@ from augury_core.backend import ModelSettings
 from augury_core.loop import Deadline
 from augury_core.models.access import endpoint
 from augury_core.models.failures import Failure
+from augury_core.models.fields import member
 from augury_core.models.providers import Provider
-from augury_core.models.stream import member
 
 TIMEOUT = 10
 _MOST_PAGES = 50

@@ -6,10 +6,10 @@ from typing import ClassVar
 from augury_core.backend import Answer, Entry, Exchange, Prompt, Reply, ToolResult, ToolSpec
 from augury_core.events import ToolCall
 from augury_core.models.answers import Dialect, strict_schema
+from augury_core.models.fields import JSON
 from augury_core.models.history import identifier, well_formed
 from augury_core.models.http_backend import SCHEMA_REFUSAL, HTTPBackend
 from augury_core.models.openai_reply import OpenAIDraft
-from augury_core.models.stream import JSON
 
 _BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minItems", "maxItems")
 _STRICT = Dialect(frozenset(_BOUNDS), optional_fields=False, recursion=True)

@@ -8,8 +8,8 @@ from augury_core.backend import Caller, Reply, ToolSpec
 from augury_core.events import Usage
 from augury_core.models.draft import Draft
 from augury_core.models.failures import Broken, Unusable, from_body, garbled
-from augury_core.models.stream import JSON, count, member
-from augury_core.models.tool_calls import PartialCall, finish_calls, joined
+from augury_core.models.fields import JSON, count, joined, member
+from augury_core.models.tool_calls import PartialCall, finish_calls
 
 _DETAIL_TEXT = {"reasoning.text": "text", "reasoning.summary": "summary"}
 

@@ -3,15 +3,12 @@
 import codecs
 import json
 from collections.abc import Iterator
-from typing import Any, TypeVar
 
 from pydantic_core import from_json
 
 from augury_core import limits
 from augury_core.models.failures import Broken, Unusable, from_body, garbled
-
-T = TypeVar("T", str, list[Any], dict[str, Any])
-JSON = dict[str, Any]
+from augury_core.models.fields import JSON
 
 
 class BodyParser:
@@ -106,20 +103,3 @@ def _object(text: str) -> JSON:
 
 def too_long() -> Unusable:
     return Unusable(limits.REPLY_BYTES.refusal("The reply"))
-
-
-def member(data: Any, name: str, kind: type[T]) -> T:
-    """``data[name]``, which must be of this kind. Where it is missing or null, an empty one."""
-    if isinstance(data, dict):
-        value = data.get(name)
-        if isinstance(value, kind):
-            return value
-        if value is None:
-            return kind()
-    raise garbled(str(data))
-
-
-def count(data: Any, name: str) -> int | None:
-    """A number of tokens. One that is missing or makes no sense is unknown."""
-    value = data.get(name) if isinstance(data, dict) else None
-    return value if type(value) is int and 0 <= value < 2**53 else None

@@ -10,7 +10,7 @@ from uuid import uuid4
 from augury_core import limits
 from augury_core.backend import ToolSpec
 from augury_core.events import ToolCall
-from augury_core.models.stream import JSON
+from augury_core.models.fields import JSON, joined
 
 
 @dataclass
@@ -36,12 +36,6 @@ def finish_calls(partial: Iterable[PartialCall], tools: Sequence[ToolSpec]) -> t
                 _unquote_containers(arguments, tool.parameters.get("properties", {}))
         calls[id] = ToolCall(id, call.name, arguments, problem, call.extra)
     return tuple(calls.values())
-
-
-def joined(pieces: Iterable[str]) -> str:
-    """The text of these pieces. A stream may part a character between the halves of its surrogate pair."""
-    text = "".join(pieces)
-    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def _arguments(text: str) -> JSON:

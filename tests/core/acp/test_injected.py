@@ -130,3 +130,9 @@ def test_a_real_client_can_be_injected(tmp_path):
     assert len(set(peer.prompted_sessions)) == 2
     assert len(peer.pids) == 1
     assert not alive(peer.pids)
+
+
+def test_the_limit_on_a_reply_counts_bytes(monkeypatch):
+    monkeypatch.setenv("AUGURY_MAX_REPLY_BYTES", "1000")
+    with pytest.raises(AugmentCLIError, match="AUGURY_MAX_REPLY_BYTES"):
+        Auggie(acp_client=Scripted("€" * 400)).run("hello")

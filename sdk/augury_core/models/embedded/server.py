@@ -8,10 +8,10 @@ from typing import Any
 
 from augury_core.backend import Caller, Exchange, Reply
 from augury_core.errors import AugmentCLIError
+from augury_core.keys import Key
 from augury_core.models.embedded.cache import Weights
 from augury_core.models.embedded.process import CLOSED, Process
 from augury_core.models.endpoint import Endpoint
-from augury_core.keys import Key
 from augury_core.models.openai import OpenAIBackend
 
 _GLANCE = 0.1
