@@ -1,11 +1,9 @@
 """The back end over an ACP agent: one process, and an ACP session for each conversation."""
 
 import threading
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from augury_core import secrets
 from augury_core.acp import programs
 from augury_core.acp.launcher import START_SECONDS, Launcher
 from augury_core.acp.programs import Program
@@ -13,7 +11,7 @@ from augury_core.acp.session import AgentSession
 from augury_core.acp.text_protocol import Seen, next_message, read_reply
 from augury_core.acp.turn import Turn
 from augury_core.backend import Backend, Caller, Exchange, ModelSettings, Reply
-from augury_core.errors import ValidationError
+from augury_core.errors import ValidationError, warn
 from augury_core.keys import key_for
 
 # An open session may hold a process of the agent's. One that is closed is restated if it goes on.
@@ -39,7 +37,7 @@ def acp_backend(model: str, settings: ModelSettings) -> Backend:
 
 def _warn_of_unused(model: str, settings: ModelSettings, *names: str) -> None:
     if unused := [f"{name}=" for name in names if getattr(settings, name)]:
-        warnings.warn(secrets.mask(f"{model} has no use for {', '.join(unused)}."), stacklevel=1)
+        warn(f"{model} has no use for {', '.join(unused)}.")
 
 
 @dataclass(frozen=True)

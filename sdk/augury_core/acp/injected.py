@@ -3,14 +3,13 @@
 import asyncio
 import concurrent.futures
 import threading
-import warnings
 
 from augury_core import limits
 from augury_core.acp.client import ACPClient
 from augury_core.acp.line import Line
 from augury_core.acp.text_protocol import Seen, next_message, read_reply
 from augury_core.backend import Caller, Exchange, Reply
-from augury_core.errors import AugmentCLIError, AugmentError, ModelTimeoutError, ValidationError
+from augury_core.errors import AugmentCLIError, AugmentError, ModelTimeoutError, ValidationError, warn
 from augury_core.loop import Deadline
 from augury_core.threads import in_thread
 
@@ -61,7 +60,7 @@ class InjectedBackend:
         try:
             self._client.stop()
         except Exception as error:
-            warnings.warn(f"{self.name}.stop() raised {error!r}.", RuntimeWarning, stacklevel=1)
+            warn(f"{self.name}.stop() raised {error!r}.", RuntimeWarning)
 
     def _send(self, exchange: Exchange) -> Reply:
         # Until the reply is in, nobody knows what the context holds.

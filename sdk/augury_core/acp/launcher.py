@@ -2,14 +2,13 @@
 
 import asyncio
 import threading
-import warnings
 import weakref
 from collections.abc import Callable
 
 from augury_core.acp.agent import RunningAgent
 from augury_core.acp.programs import Program
 from augury_core.acp.session import AgentSession
-from augury_core.errors import ModelTimeoutError
+from augury_core.errors import ModelTimeoutError, warn
 from augury_core.loop import Deadline
 
 START_SECONDS = 30.0
@@ -45,7 +44,7 @@ class Launcher:
                 raise
         if agent.model_warning and not self._warned:
             self._warned = True
-            warnings.warn(agent.model_warning, stacklevel=1)
+            warn(agent.model_warning)
         return AgentSession(agent, session_id)
 
     def close(self) -> None:

@@ -1,7 +1,6 @@
 """One ACP session: sends a prompt, and attends to the agent until its turn is over."""
 
 import asyncio
-import warnings
 from concurrent.futures import Future
 from contextlib import suppress
 
@@ -10,7 +9,7 @@ from augury_core.acp.agent import RunningAgent
 from augury_core.acp.connection import JSON, PermissionRequest
 from augury_core.acp.turn import Turn
 from augury_core.backend import Prompt, Reply
-from augury_core.errors import AugmentCLIError, ValidationError
+from augury_core.errors import AugmentCLIError, ValidationError, warn
 from augury_core.loop import Deadline
 
 _Item = JSON | PermissionRequest | BaseException | Future[JSON]
@@ -89,7 +88,7 @@ class AgentSession:
         allow, refusal = request.option("allow_once"), None
         if allow is None:
             refusal = _NO_SINGLE_YES
-            warnings.warn(f"Denied {title!r}. {refusal}", stacklevel=1)
+            warn(f"Denied {title!r}. {refusal}")
         elif concern:
             with deadline.paused():
                 refusal = await turn.caller.refusal(concern)
