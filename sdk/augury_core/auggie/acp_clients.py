@@ -7,6 +7,7 @@ from pathlib import Path
 from augury_core.acp import programs
 from augury_core.auggie.standalone import StandaloneClient
 from augury_core.backend import ModelSettings
+from augury_core.checks import several
 from augury_core.tools.policy import Approval
 from augury_core.tools.requests import OnRequest
 
@@ -102,5 +103,4 @@ class ClaudeCodeACPClient(StandaloneClient):
 
 
 def _list(values: Sequence[_Path] | None) -> list[str]:
-    """A lone string is one value, and not its letters."""
-    return [values] if isinstance(values, str) else [os.fspath(value) for value in values or ()]
+    return [os.fspath(value) for value in several(values)]
