@@ -7,16 +7,17 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Literal
 
 from augury_cli.console import note
 from augury_cli.questions import at_terminal
 from augury_cli.resuming import session_to_resume, stored_session
 from augury_cli.team_choice import team_file
 from augury_cli.terminal.follow import follow
+from augury_cli.terminal.transcript import FINISHED
+from augury_cli.terminal.view import Output
 from augury_core import Session, Team
 from augury_core.errors import ValidationError
-from augury_core.events import Event, Reason, TextStreamed
+from augury_core.events import Event, TextStreamed
 from augury_core.events.codec import to_json
 from augury_core.store.sessions import check_id, is_taken
 
@@ -33,8 +34,7 @@ def run(arguments: Namespace) -> int:
         session = session_to_resume(team, arguments, may_ask=interactive) or _new(
             team, arguments, interactive
         )
-    output: Literal["json", "result", "transcript"]
-    output = "json" if arguments.json else "result" if arguments.quiet else "transcript"
+    output: Output = "json" if arguments.json else "result" if arguments.quiet else "transcript"
     with session, ExitStack() as stack:
         _keep_debug_log(session, stack)
         return follow(
@@ -91,7 +91,7 @@ def _start(session: Session, arguments: Namespace, interactive: bool) -> Callabl
         if not (interactive or session.listening):
             raise ValidationError("Nothing can start this session, because no bot is listening. Give --task.")
         return None
-    finished = result.reason in {Reason.COMPLETED, Reason.IDLE}
+    finished = result.reason in FINISHED
     if not (finished or interactive or arguments.no_auto_start):
         note(f"Resuming session {session.id}, which had ended as {result.reason}.")
         return session.resume

@@ -8,10 +8,9 @@ from pathlib import Path
 
 from augury_cli.console import OUT, note, say, table
 from augury_cli.questions import confirm
-from augury_cli.terminal.cards import card
 from augury_cli.terminal.transcript import Transcript
 from augury_core.errors import ValidationError
-from augury_core.events import RequestOpened, SessionStarted
+from augury_core.events import SessionStarted
 from augury_core.events.codec import to_json
 from augury_core.store.sessions import (
     StoredSession,
@@ -36,14 +35,14 @@ def _list(arguments: Namespace) -> None:
         print(json.dumps([asdict(session) for session in stored], indent=2))
     elif stored:
         rows = [
-            (one.id, when(one.updated), _state(one), one.events, one_line(one.task, 60)) for one in stored
+            (one.id, _when(one.updated), _state(one), one.events, one_line(one.task, 60)) for one in stored
         ]
         table(("ID", "UPDATED", "STATE", "EVENTS", "TASK"), rows)
     else:
         note("There are no stored sessions.")
 
 
-def when(seconds: float) -> str:
+def _when(seconds: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds))
 
 
@@ -54,17 +53,16 @@ def _state(session: StoredSession) -> str:
 
 
 def _show(arguments: Namespace) -> None:
-    transcript = Transcript()
+    transcript = Transcript(cards=True)
     for event in read_events(arguments.id, arguments.dir):
         if arguments.json:
             print(to_json(event))
             continue
         if isinstance(event, SessionStarted):
-            say(f"Session {event.id}, started {when(event.time)}", "bold")
+            say(f"Session {event.id}, started {_when(event.time)}", "bold")
             if event.source:
                 say(f"Team file: {event.source}", "dim")
-        shown = card(event, answerable=False) if isinstance(event, RequestOpened) else transcript.show(event)
-        if shown:
+        if shown := transcript.show(event):
             OUT.print(shown)
 
 

@@ -225,6 +225,32 @@ def test_sessions_are_listed_and_shown(stored, augury):
     assert json.loads(augury("sessions", "show", "one", "--json").out.splitlines()[-1])["reason"] == "idle"
 
 
+def test_a_stored_transcript_names_what_was_rejected_and_who_is_scripted(augury, tmp_path):
+    script = [
+        {"tool_calls": [{"name": "send_message", "arguments": {"thread": "submission", "content": content}}]}
+        for content in ("READY: yes", "FINAL: 42", "FINAL: 43")
+    ]
+    os.environ["WHO"] = "scout"
+    team = {
+        "agents": [{"id": "${WHO}", "backend": {"type": "Fake", "script": script}}],
+        "protocol": {"mode": "light", "human_approval": {"P5_SUBMIT": True}},
+        "session": {"checkpoint": {"enabled": True}},
+    }
+    titles = []
+
+    def decide(request):
+        titles.append(request.title)
+        request.approve() if request.detail == "43" else request.deny("Off by one")
+
+    Team.from_dict(team, demo=True).run("Count", session_id="one", on_request=decide)
+    shown = augury("sessions", "show", "one").out
+    assert f"Rejected: {titles[0]} (Off by one)" in shown
+    assert f"Approved: {titles[1]}" in shown
+    assert "scout  (scripted)" in shown
+    augury("sessions", "export", "one", tmp_path / "one.html")
+    assert "<mark>rejected</mark>" in (tmp_path / "one.html").read_text(encoding="utf-8")
+
+
 def test_a_session_is_exported_and_replaces_no_file_unasked(stored, folder, augury):
     for name in ("a.csv", "a.jsonl", "a.html"):
         assert augury("sessions", "export", "one", name).code == 0

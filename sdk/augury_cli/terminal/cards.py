@@ -4,6 +4,7 @@ from rich.text import Text
 
 from augury_cli.console import indented, inert
 from augury_core.events import RequestOpened
+from augury_core.frames import labels
 from augury_core.text import one_line
 
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
@@ -12,12 +13,12 @@ _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 def card(request: RequestOpened, *, answerable: bool) -> Text:
     lines = [Text(inert(request.title), "bold")]
     if request.detail:
-        is_diff = request.concern is not None and request.concern.language == "diff"
+        styles = _DIFF_STYLES if labels.is_diff(request) else {}
         for line in inert(request.detail).rstrip("\n").split("\n"):
-            lines.append(Text(line, _DIFF_STYLES.get(line[:1], "") if is_diff else ""))
+            lines.append(Text(line, styles.get(line[:1], "")))
     lines += [Text(inert(f"{n}  {option}")) for n, option in enumerate(request.options, 1)]
     return Text.assemble(
-        (f"┌ {_heading(request)}\n", "bold yellow"),
+        (f"┌ {one_line(labels.heading(request))}\n", "bold yellow"),
         indented(Text("\n").join(lines), Text("│ ", "yellow")),
         (f"\n└ {how_to_answer(request) if answerable else ''}".rstrip(), "yellow"),
     )
@@ -26,11 +27,5 @@ def card(request: RequestOpened, *, answerable: bool) -> Text:
 def how_to_answer(request: RequestOpened) -> str:
     if request.kind == "question":
         return f"Type {'a number or ' * bool(request.options)}your answer, or /skip"
-    no = "reject" if request.kind == "gate" else "deny"
+    no = labels.no(request)
     return f"1 approve   2 {no}   or: {no} REASON"
-
-
-def _heading(request: RequestOpened) -> str:
-    if request.kind == "gate":
-        return "A gate waits for you"
-    return f"{one_line(request.agent)} {'asks' if request.kind == 'question' else 'needs approval'}"

@@ -19,6 +19,7 @@ from augury_cli.terminal.cards import how_to_answer
 from augury_cli.terminal.typed import COMMANDS, carry_out
 from augury_cli.terminal.view import View
 from augury_core.errors import AugmentError
+from augury_core.events import Phase
 from augury_core.team.snapshot import Snapshot
 from augury_core.text import one_line
 from augury_core.tools.requests import Request
@@ -104,7 +105,8 @@ def _phases(snapshot: Snapshot) -> str:
     now = snapshot.phases.index(snapshot.phase) if snapshot.phase in snapshot.phases else len(snapshot.phases)
     marks = ["✓" if n < now else "●" if n == now else "○" for n in range(len(snapshot.phases))]
     track = " ─ ".join(f"{mark} {phase.label}" for mark, phase in zip(marks, snapshot.phases, strict=True))
-    return f"{track}  {snapshot.votes}/{snapshot.voters} agreed" if "●" in marks else track
+    verb = "ready" if snapshot.phase is Phase.P1_EXPLORE else "agreed"
+    return f"{track}  {snapshot.votes}/{snapshot.voters} {verb}" if "●" in marks else track
 
 
 def _state(snapshot: Snapshot) -> str:
@@ -115,12 +117,8 @@ def _state(snapshot: Snapshot) -> str:
         state = f"working: {working}" if working else "working"
     else:
         state = f"{snapshot.reason}, waiting for a message" if snapshot.reason else "waiting for a message"
-    tokens = snapshot.usage.total_tokens
-    return " · ".join(
-        filter(
-            None, [snapshot.label, state, f"{snapshot.steps} steps", f"{tokens:,} tokens" if tokens else ""]
-        )
-    )
+    steps, tokens = f"{snapshot.steps} step{'s' * (snapshot.steps != 1)}", snapshot.usage.total_tokens
+    return " · ".join(filter(None, [snapshot.label, state, steps, f"{tokens:,} tokens" if tokens else ""]))
 
 
 def _last_word(document: Document) -> str:

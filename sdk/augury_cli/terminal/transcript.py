@@ -1,16 +1,19 @@
 """Events as lines of the transcript."""
 
 import time
-from collections.abc import Mapping
-from typing import Any
 
 from rich.text import Text
 
 from augury_cli.console import indented, inert
+from augury_cli.terminal.cards import card
 from augury_core import events as ev
+from augury_core.frames import labels
 from augury_core.frames.palette import HUMAN_COLOUR, agent_colour
+from augury_core.team.file.load import from_mapping
 from augury_core.text import one_line
 
+FINISHED = {ev.Reason.COMPLETED, ev.Reason.IDLE}
+"""The endings that leave no work undone."""
 _MESSAGING = {"send_message", "create_thread", "ask_user"}
 """Tools whose success shows as a message, a thread or a card."""
 
@@ -18,17 +21,21 @@ _MESSAGING = {"send_message", "create_thread", "ask_user"}
 class Transcript:
     """Turns events into text, in order. It remembers only what a later event refers back to."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, cards: bool) -> None:
+        """Without ``cards``, the caller draws each request, when it is that one's turn to be answered."""
+        self._cards = cards
         self._colours: dict[str, str] = {}
-        self._titles: dict[str, str] = {}
+        self._requests: dict[str, ev.RequestOpened] = {}
         self._phase: ev.Phase | None = None
         self._scripted: set[str] = set()
 
     def show(self, event: ev.Event) -> Text | None:
-        """``None`` for an event that the reader has no need of. A request's card is drawn by ``cards``."""
+        """``None`` for an event that the reader has no need of."""
         match event:
             case ev.SessionStarted():
-                self._meet(event.team)
+                agents = from_mapping(event.team, lenient=True).config.agents
+                self._colours = {agent.id: agent_colour(n) for n, agent in enumerate(agents)}
+                self._scripted = {agent.id for agent in agents if agent.scripted}
             case ev.TurnStarted():
                 self._phase = None
                 parts = [self._said(event, "human", "task", event.task) if event.task else None]
@@ -53,11 +60,10 @@ class Transcript:
             case ev.ToolFinished() if event.status not in {"completed", "pending_approval"}:
                 return _aside(f"{event.agent}: {event.name} {event.status}. {event.result}", "yellow", "✗")
             case ev.RequestOpened():
-                self._titles[event.id] = event.title
+                self._requests[event.id] = event
+                return card(event, answerable=False) if self._cards else None
             case ev.RequestSettled():
-                by = "" if event.by in {"human", "augury"} else f" by {event.by}"
-                title, text = self._titles.pop(event.id, "the request"), event.text and f" ({event.text})"
-                return _aside(f"{event.outcome.capitalize()}{by}: {one_line(title, 100)}{text}", "bold")
+                return _verdict(self._requests.pop(event.id, None), event)
             case ev.Compacted():
                 return _aside(f"{event.agent}'s conversation was shortened. The log keeps all of it.")
             case ev.AgentFailed():
@@ -65,12 +71,6 @@ class Transcript:
             case ev.TurnEnded():
                 return _ending(event)
         return None
-
-    def _meet(self, team: Mapping[str, Any]) -> None:
-        for n, agent in enumerate(team.get("agents", ())):
-            self._colours[str(agent["id"])] = agent_colour(n)
-            if (agent.get("backend") or {}).get("type") == "fake":
-                self._scripted.add(str(agent["id"]))
 
     def _name(self, agent: str) -> Text:
         return Text(
@@ -90,8 +90,15 @@ class Transcript:
         return _heading(f"{phase.value[:2]} {phase.label}" if phase else "The gate is open")
 
 
+def _verdict(request: ev.RequestOpened | None, settled: ev.RequestSettled) -> Text:
+    by = "" if settled.by in {"human", "augury"} else f" by {settled.by}"
+    title = one_line(request.title, 100) if request else "the request"
+    reason = settled.text and f" ({settled.text})"
+    return _aside(f"{labels.outcome(request, settled).capitalize()}{by}: {title}{reason}", "bold")
+
+
 def _ending(event: ev.TurnEnded) -> Text:
-    well = event.reason in {ev.Reason.COMPLETED, ev.Reason.IDLE}
+    well = event.reason in FINISHED
     parts = [_heading(f"Ended: {event.reason}", "bold green" if well else "bold yellow")]
     if event.reason == ev.Reason.COMPLETED and event.text:
         parts.append(indented(Text(inert(event.text))))

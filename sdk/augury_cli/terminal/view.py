@@ -8,7 +8,7 @@ from rich.text import Text
 
 from augury_cli.console import OUT, inert, note
 from augury_cli.terminal.cards import card
-from augury_cli.terminal.transcript import Transcript
+from augury_cli.terminal.transcript import FINISHED, Transcript
 from augury_core import Session
 from augury_core import events as ev
 from augury_core.events.codec import to_json
@@ -30,7 +30,7 @@ class View:
         """A download's progress, or the end of what a model is writing."""
         self.changed: Callable[[], None] = lambda: None
         self.reader_left = False
-        self._transcript = Transcript()
+        self._transcript = Transcript(cards=not interactive)
         self._streamed: dict[str, str] = {}
         self._tenth = -1
         self._seen = 0
@@ -113,13 +113,11 @@ class View:
         elif (text := self._transcript.show(event)) and self.output == "transcript":
             OUT.print(text)
         elif isinstance(event, ev.TurnEnded):
-            print_result(event.reason, event.text, event.detail)
+            _print_result(event)
         elif isinstance(event, ev.AgentFailed):
             note(f"{event.agent} failed: {event.error}", "red")
         if self.interactive and isinstance(event, ev.RequestOpened | ev.RequestSettled):
             self._offer(event.seq)
-        elif isinstance(event, ev.RequestOpened) and self.output == "transcript":
-            OUT.print(card(event, answerable=False))
 
     def _notice(self, notice: ev.Notice) -> None:
         if notice.progress is None:
@@ -132,9 +130,9 @@ class View:
             note(f"{notice.progress:.0%} {notice.text}")
 
 
-def print_result(reason: ev.Reason, text: str, detail: str) -> None:
+def _print_result(ended: ev.TurnEnded) -> None:
     """The answer alone on standard output, and any trouble beside it."""
-    if text:
-        print(inert(text), flush=True)
-    if reason not in {ev.Reason.COMPLETED, ev.Reason.IDLE}:
-        note(f"Ended: {reason}. {detail}", "yellow")
+    if ended.text:
+        print(inert(ended.text), flush=True)
+    if ended.reason not in FINISHED:
+        note(f"Ended: {ended.reason}. {ended.detail}", "yellow")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from augury_core.errors import AugmentError
 from augury_core.events import RequestOpened
+from augury_core.frames import labels
 from augury_core.tools.decisions import decides, is_bare_decision, settle
 
 if TYPE_CHECKING:
@@ -17,11 +18,10 @@ _SETTLED = "That request is already settled."
 
 def buttons(session: "Session", request: RequestOpened) -> dict[str, str]:
     """The label of each button by its id. The ids outlast a restart, and fit no other request."""
-    labels = request.options if request.kind == "question" else ("Approve", "Deny")
-    labels = ("Approve", "Reject") if request.kind == "gate" else labels
+    choices = request.options if request.kind == "question" else ("Approve", labels.no(request).capitalize())
     return {
         f"{button_prefix(session)}{request.id}:{request.time}:{number}": label.strip()[:80] or str(number)
-        for number, label in enumerate(labels[:_MAX_BUTTONS], 1)
+        for number, label in enumerate(choices[:_MAX_BUTTONS], 1)
     }
 
 
@@ -33,7 +33,7 @@ def button_prefix(session: "Session") -> str:
 def hint(request: RequestOpened) -> str:
     if request.kind == "question":
         return "Click an option, or type your answer." if request.options else "Type your answer."
-    return f"Click, or type 1 to approve, 2 to {'reject' if request.kind == 'gate' else 'deny'}."
+    return f"Click, or type 1 to approve, 2 to {labels.no(request)}."
 
 
 def clicked(session: "Session", button: str, by: str) -> str:
@@ -50,18 +50,14 @@ def clicked(session: "Session", button: str, by: str) -> str:
 def typed(session: "Session", text: str, by: str, shown: Container[str]) -> str:
     """Answers the oldest request, or sends a message. ``shown`` are the requests that this person can see."""
     try:
-        return _typed(session, text, by, shown)
+        oldest = next(iter(session.pending), None)
+        if oldest and oldest.id in shown and decides(text, oldest):
+            return "" if settle(text, oldest, by) else _SETTLED
+        if oldest and (is_bare_decision(text) or (oldest.kind != "question" and decides(text, oldest))):
+            return "The oldest request has not been shown here yet. Answer when you have seen it."
+        if is_bare_decision(text):
+            return "No request is waiting."
+        session.send(text)
     except AugmentError as error:
         return str(error)
-
-
-def _typed(session: "Session", text: str, by: str, shown: Container[str]) -> str:
-    oldest = next(iter(session.pending), None)
-    if oldest and oldest.id in shown and decides(text, oldest):
-        return "" if settle(text, oldest, by) else _SETTLED
-    if oldest and (is_bare_decision(text) or (oldest.kind != "question" and decides(text, oldest))):
-        return "The oldest request has not been shown here yet. Answer when you have seen it."
-    if is_bare_decision(text):
-        return "No request is waiting."
-    session.send(text)
     return ""

@@ -1,11 +1,12 @@
 """A session as one HTML page, which runs nothing and loads nothing."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timezone
 from html import escape
 
 from augury_core import events as ev
 from augury_core.errors import printable
+from augury_core.frames import labels
 from augury_core.frames.palette import HUMAN_COLOUR, agent_colour
 from augury_core.frames.rows import Row, message_rows, tool_call_rows
 from augury_core.frames.timeline import agent_names
@@ -39,6 +40,7 @@ td, th { border: 1px solid var(--rule); padding: .2rem .5rem }
 def page(events: Sequence[ev.Event]) -> Iterator[str]:
     colours = {name: agent_colour(index) for index, name in enumerate(agent_names(events))}
     messages = {row["seq"]: row for row in message_rows(events)}
+    requests = {event.id: event for event in events if isinstance(event, ev.RequestOpened)}
     # A message that was sent is on the page already.
     calls = {
         row["seq"]: row
@@ -48,7 +50,7 @@ def page(events: Sequence[ev.Event]) -> Iterator[str]:
     yield _HEAD
     yield from _heading(events)
     for event in events:
-        if said := _said(event, messages.get(event.seq)):
+        if said := _said(event, messages.get(event.seq), requests):
             author, where, badge, body = said
             yield (
                 f'<article style="border-color: {colours.get(author, HUMAN_COLOUR)}"><header>'
@@ -80,7 +82,9 @@ def _heading(events: Sequence[ev.Event]) -> Iterator[str]:
     yield f"<small>{_text(' · '.join(filter(None, facts)))}</small>\n"
 
 
-def _said(event: ev.Event, message: Row | None) -> tuple[str, str, str, str] | None:
+def _said(
+    event: ev.Event, message: Row | None, requests: Mapping[str, ev.RequestOpened]
+) -> tuple[str, str, str, str] | None:
     """The author, the thread, a badge, and the body's HTML."""
     if message:
         to = "".join(f" @{name}" for name in message["mentions"])
@@ -103,7 +107,7 @@ def _said(event: ev.Event, message: Row | None) -> tuple[str, str, str, str] | N
                 f"<p>{_text(event.title)}</p>{_code(event.detail)}",
             )
         case ev.RequestSettled():
-            return event.by, event.id, event.outcome, render(event.text)
+            return event.by, event.id, labels.outcome(requests.get(event.id), event), render(event.text)
         case ev.AgentFailed() | ev.RunEnded() if event.error:
             return event.agent, "", "failed", _code(event.error)
         case ev.TurnEnded():

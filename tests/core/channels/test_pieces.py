@@ -1,10 +1,11 @@
 import re
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from augury_core.channels.pieces import split
-from augury_core.channels.posts import request_post
+from augury_core.channels.posts import MAX_CHARS, request_post
 from augury_core.events import RequestOpened
 
 
@@ -42,3 +43,11 @@ def test_a_command_cannot_leave_its_code_block_or_be_cut_unannounced():
 
     assert text("echo ````` ||hidden||").count("```") == 2
     assert "only the start" in text("x" * 30_000)
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [{"kind": "gate", "detail": "x" * MAX_CHARS}, {"kind": "question", "options": ("x" * MAX_CHARS, "y")}],
+)
+def test_a_draft_or_a_question_that_is_cut_says_so(parts):
+    assert "only the start" in request_post(RequestOpened(agent="a", id="1", title="Well?", **parts)).body
