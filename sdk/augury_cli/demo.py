@@ -1,5 +1,6 @@
 """``augury demo``: a typed answer and a team's decision, on a real model, in the terminal."""
 
+from argparse import Namespace
 from dataclasses import dataclass
 from typing import Literal
 
@@ -37,8 +38,8 @@ class Ticket:
     fix: str
 
 
-def demo(model: str | None) -> int:
-    with Auggie(model=model) as agent:
+def demo(arguments: Namespace) -> int:
+    with Auggie(model=arguments.model) as agent:
         say(f"Model: {agent.choice}", "dim")
         say("\n1. One agent turns a report into an Incident", "bold")
         say(REPORT, "italic")

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,14 +15,14 @@ STARTER = "01-start-here.ipynb"
 FOLDER_VARIABLE = "AUGURY_LAB_DIR"
 
 
-def lab(extra_args: Sequence[str] = ()) -> int:
-    """Copy the starter notebooks, and run JupyterLab on them. ``extra_args`` go to JupyterLab."""
+def lab(arguments: Namespace) -> int:
+    """Copy the starter notebooks, and run JupyterLab on them. Any further words go to JupyterLab."""
     if importlib.util.find_spec("jupyterlab") is None:
         raise AugmentNotFoundError("JupyterLab is not installed. Run: pip install 'augury-nb[lab]'")
     folder = Path(os.environ.get(FOLDER_VARIABLE) or "~/augury-notebooks").expanduser().resolve()
     copy_missing(starter_notebooks(), folder)
     print(f"Your notebooks are in {folder}", flush=True)
-    command = lab_command(folder, extra_args)
+    command = lab_command(folder, arguments.rest)
     os.chdir(folder)
     if os.name == "posix":
         # JupyterLab takes this process's place, so that Ctrl+C and other signals reach it alone.

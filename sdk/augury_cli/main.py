@@ -53,16 +53,9 @@ def _main(program: str, words: Sequence[str]) -> int:
 
 
 def _dispatch(arguments: Namespace) -> int:
-    match arguments.command:
-        case "lab":
-            code = import_module("augury_cli.lab").lab(arguments.rest)
-        case "demo":
-            code = import_module("augury_cli.demo").demo(arguments.model)
-        case "to-code":
-            code = import_module("augury_cli.to_code").to_code(arguments.rest)
-        case name:
-            code = getattr(import_module(f"augury_cli.{name}"), name)(arguments)
-    return int(code)
+    """Each subcommand is the function of its name, in the module of its name."""
+    name = arguments.command.replace("-", "_")
+    return int(getattr(import_module(f"augury_cli.{name}"), name)(arguments))
 
 
 def _complain(kind: str, message: object) -> None:

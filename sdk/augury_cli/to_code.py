@@ -1,12 +1,12 @@
 """``augury to-code``."""
 
-from collections.abc import Sequence
+from argparse import Namespace
 
 from augury_cli.arguments import COMMANDS, Parser
 from augury_core.auggie.to_code import add_arguments, run_command
 
 
-def to_code(words: Sequence[str]) -> int:
+def to_code(arguments: Namespace) -> int:
     parser = Parser(prog="augury to-code", description=COMMANDS["to-code"])
     add_arguments(parser)
-    return run_command(parser.parse_args(words))
+    return run_command(parser.parse_args(arguments.rest))

@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 import time
+from argparse import Namespace
 
 import httpx
 import pytest
@@ -43,7 +44,7 @@ def test_a_folder_that_cannot_be_made_names_the_setting(starters, tmp_path):
 def test_a_missing_extra_is_one_line_with_the_fix(monkeypatch):
     monkeypatch.setitem(sys.modules, "jupyterlab", None)
     with pytest.raises(AugmentError, match=r"^JupyterLab is not installed. .*augury-nb\[lab\]'$"):
-        lab.lab([])
+        lab.lab(Namespace(rest=[]))
 
 
 @pytest.mark.parametrize(("user", "allowed"), [(0, True), (1000, False)])
@@ -59,10 +60,11 @@ def test_jupyterlab_opens_on_the_starter_with_this_environments_kernel(starters,
     env = {f"JUPYTER_{name.upper()}_DIR": str(tmp_path / name) for name in ("data", "config", "runtime")}
     env |= {"AUGURY_LAB_DIR": str(tmp_path / "mine"), "JUPYTER_PREFER_ENV_PATH": "0"}
     program = (
-        "import sys, pathlib; from augury_cli import lab;"
-        f"lab.starter_notebooks = lambda: pathlib.Path({str(starters)!r}); lab.lab(sys.argv[1:])"
+        "import sys, pathlib; from augury_cli import lab, main;"
+        f"lab.starter_notebooks = lambda: pathlib.Path({str(starters)!r}); main.main(sys.argv[1:])"
     )
     extra = [
+        "lab",
         "--no-browser",
         "--ip=127.0.0.1",
         "--port=0",
