@@ -5,11 +5,11 @@ import atexit
 import concurrent.futures.thread
 import os
 import threading
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from weakref import WeakSet
 
 from augury_core import secrets
@@ -58,7 +58,7 @@ class Chat:
         """Sends what is in line, for a few seconds at most, and disconnects."""
         self._unfollow()
         _open.discard(self)
-        _wait(self._close(), FLUSH_SECONDS + 2)
+        _wait_for(Chat._close, [self])
 
     def _follow(self, event: Event) -> None:
         if event.stored and self._places:
@@ -153,23 +153,16 @@ def _started_loop() -> asyncio.AbstractEventLoop:
     threading.Thread(target=loop.run_forever, name="augury-chat", daemon=True).start()
     # Looking up a host needs an executor, and by the time of atexit, Python has shut them all down.
     with suppress(AttributeError, RuntimeError):
-        threading._register_atexit(_flush_all)  # type: ignore[attr-defined]
-    atexit.register(_close_all)
+        threading._register_atexit(_wait_for, Chat._flush, _open)  # type: ignore[attr-defined]
+    atexit.register(_wait_for, Chat._close, _open)
     return loop
 
 
-def _flush_all() -> None:
-    _wait(_together([chat._flush() for chat in list(_open)]), FLUSH_SECONDS + 2)
+def _wait_for(step: Callable[[Chat], Awaitable[None]], chats: Iterable[Chat]) -> None:
+    """Takes ``step`` in all ``chats`` at once, on their thread, and gives up if it drags on."""
 
+    async def together() -> None:
+        await asyncio.gather(*map(step, chats))
 
-def _close_all() -> None:
-    _wait(_together([chat._close() for chat in list(_open)]), FLUSH_SECONDS + 2)
-
-
-async def _together(work: list[Coroutine[Any, Any, None]]) -> None:
-    await asyncio.gather(*work)
-
-
-def _wait(work: Coroutine[Any, Any, None], seconds: float) -> None:
     with suppress(concurrent.futures.TimeoutError):
-        asyncio.run_coroutine_threadsafe(work, _chat_loop()).result(seconds)
+        asyncio.run_coroutine_threadsafe(together(), _chat_loop()).result(FLUSH_SECONDS + 2)

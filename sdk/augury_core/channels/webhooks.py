@@ -86,17 +86,17 @@ class Webhook:
         except AugmentError as error:
             raise Gone(f"{off}. {error}") from None
         if status == 429:
-            raise RateLimited(_seconds(headers.get("Retry-After"), 1))
+            raise RateLimited(_seconds(headers.get("Retry-After")))
         if status in (400, 413):
             raise Refused(f"{service.name} refused a message (HTTP {status}). The session still has it.")
         if status >= 300:
             raise Gone(f"{off}: its webhook answered HTTP {status}. Put a working one in {self._variable}.")
         spent = headers.get("X-RateLimit-Remaining") == "0"
-        return _seconds(headers.get("X-RateLimit-Reset-After"), 1) if spent else service.pause
+        return _seconds(headers.get("X-RateLimit-Reset-After")) if spent else service.pause
 
 
-def _seconds(header: str | None, default: float) -> float:
+def _seconds(header: str | None) -> float:
     with suppress(ValueError):
         if header and math.isfinite(seconds := float(header)):
             return max(seconds, 0.05)
-    return default
+    return 1
