@@ -1,7 +1,7 @@
 """Events as a file: CSV for a spreadsheet, JSON Lines for a program, HTML for a reader."""
 
-import codecs
 import csv
+import io
 import os
 from collections.abc import Callable, Iterable
 from datetime import datetime, timezone
@@ -20,14 +20,15 @@ from augury_core.text import encodable
 def export(events: Iterable[Event], path: str | os.PathLike[str]) -> Path:
     """Write the transcript (``.csv``), every event (``.jsonl``) or a page (``.html``). Returns the path."""
     path = Path(path).expanduser()
-    write = _FORMATS.get(path.suffix.lower())
-    if write is None:
+    render = _FORMATS.get(path.suffix.lower())
+    if render is None:
         raise ValidationError(
             f"Cannot tell the format of {str(path)!r}. End its name in .csv, .jsonl or .html."
         )
     try:
         with replacing(Path(os.path.realpath(path))) as file:
-            write([event for event in events if event.stored], codecs.getwriter("utf-8")(file))
+            for text in render([event for event in events if event.stored]):
+                file.write(encodable(text).encode())
     except OSError as error:
         raise ValidationError(
             f"Cannot write {path}: {error.strerror}. Choose a folder that exists and has room, "
@@ -36,8 +37,8 @@ def export(events: Iterable[Event], path: str | os.PathLike[str]) -> Path:
     return path
 
 
-def _write_csv(events: list[Event], file: codecs.StreamWriter) -> None:
-    file.write("\ufeff")  # Without it, Excel does not read UTF-8.
+def _csv(events: list[Event]) -> Iterable[str]:
+    file = io.StringIO()
     # Quotes keep a cell whole where the spreadsheet also splits at semicolons or tabs.
     writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
     columns = TRANSCRIPT_COLUMNS.split()
@@ -46,25 +47,17 @@ def _write_csv(events: list[Event], file: codecs.StreamWriter) -> None:
         row["time"] = f"{datetime.fromtimestamp(row['time'], timezone.utc):%Y-%m-%d %H:%M:%S}"
         row["mentions"] = ", ".join(row["mentions"])
         writer.writerow([row["seq"], *(_cell(row.get(name) or "") for name in columns[1:])])
+    return "\ufeff", file.getvalue()  # Without the mark, Excel does not read UTF-8.
 
 
 def _cell(text: str) -> str:
-    text = encodable(text).replace("\0", "\ufffd")
+    text = text.replace("\0", "\ufffd")
     is_formula = text.startswith(("\t", "\r")) or text.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{text}" if is_formula else text
 
 
-def _write_json_lines(events: list[Event], file: codecs.StreamWriter) -> None:
-    for event in events:
-        file.write(f"{to_json(event)}\n")
-
-
-def _write_html(events: list[Event], file: codecs.StreamWriter) -> None:
-    file.writelines(map(encodable, page(events)))
-
-
-_FORMATS: dict[str, Callable[[list[Event], codecs.StreamWriter], None]] = {
-    ".csv": _write_csv,
-    ".jsonl": _write_json_lines,
-    ".html": _write_html,
+_FORMATS: dict[str, Callable[[list[Event]], Iterable[str]]] = {
+    ".csv": _csv,
+    ".jsonl": lambda events: (f"{to_json(event)}\n" for event in events),
+    ".html": page,
 }

@@ -12,7 +12,7 @@ Row = dict[str, Any]
 _TEXT_FIELDS = ("content", "instruction", "task", "title", "error", "problem", "result", "summary", "text")
 
 
-def with_phase(events: Iterable[ev.Event]) -> Iterator[tuple[ev.Event, str | None]]:
+def _with_phase(events: Iterable[ev.Event]) -> Iterator[tuple[ev.Event, str | None]]:
     """Each stored event, with the phase that it happened in."""
     phase: ev.Phase | None = None
     for event in events:
@@ -51,7 +51,7 @@ def _message(event: ev.Event, thread: str, author: str, content: str) -> Row:
 
 
 def event_rows(events: Iterable[ev.Event]) -> Iterator[Row]:
-    for event, phase in with_phase(events):
+    for event, phase in _with_phase(events):
         data = json.loads(to_json(event))
         for image in data.get("images", ()):
             del image["base64"]
@@ -70,7 +70,7 @@ def usage_rows(events: Iterable[ev.Event]) -> list[Row]:
     rows: list[Row] = []
     steps: dict[int, Row] = {}
     positions: dict[str, int | None] = {}
-    for event, phase in with_phase(events):
+    for event, phase in _with_phase(events):
         match event:
             case ev.RunStarted():
                 positions[event.run] = event.row
@@ -99,7 +99,7 @@ def tool_call_rows(events: Iterable[ev.Event]) -> list[Row]:
         new = _who(event, step, phase) | {"call_id": call_id, "arguments": "{}", "status": "queued"}
         return rows.setdefault((event.run, step, call_id), new)
 
-    for event, phase in with_phase(events):
+    for event, phase in _with_phase(events):
         match event:
             case ev.Replied():
                 for call in event.tool_calls:
