@@ -17,7 +17,7 @@ from augury_core.loop import block
 from augury_core.models import nous
 from augury_core.models.providers import PROVIDERS
 from augury_core.team.file.load import from_mapping
-from augury_core.team.file.section import looks_secret
+from augury_core.team.file.section import is_variable_name
 
 _SHOWN = 20
 _NOT_FOR_CHAT = re.compile(r"embed|tts|whisper|dall-e|moderation|transcribe|realtime|gpt-image")
@@ -109,8 +109,7 @@ def _ask_server() -> Source:
         return None
 
     def check_name(name: str) -> str | None:
-        is_name = re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) and not looks_secret(name)
-        return None if is_name else "Give a variable's name, such as MY_SERVER_KEY, and not the key."
+        return None if is_variable_name(name) else "Give a variable's name, such as MY_KEY, and not the key."
 
     backend = {"type": "openai", "base_url": ask("Its base URL", check=check_url)}
     if confirm("Does it need a key?", True):

@@ -3,7 +3,7 @@
 import shlex
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from augury_core.backend import ModelSettings
 from augury_core.models.providers import PROVIDERS
@@ -116,13 +116,6 @@ class AgentConfig(Section):
     tools: ToolSettings = Field(default_factory=ToolSettings)
     """Overrides the team's tools, key by key."""
     attention: AgentAttention = Field(default_factory=AgentAttention)
-
-    @field_validator("id")
-    @classmethod
-    def _not_the_human(cls, id: str) -> str:
-        if id.casefold() == "human":
-            raise ValueError("cannot be 'human', which stands for you. Give the agent another id")
-        return id
 
     @model_validator(mode="after")
     def _one_of_each(self) -> "AgentConfig":

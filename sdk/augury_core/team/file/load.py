@@ -14,7 +14,7 @@ from augury_core.errors import TeamFileError, printable
 from augury_core.limits import AGENTS, TEAM_FILE_BYTES
 from augury_core.team.file.config import TeamConfig
 from augury_core.team.file.document import read_mapping, read_yaml
-from augury_core.team.file.problems import problem, spelled
+from augury_core.team.file.problems import first_problem, message
 from augury_core.team.file.references import resolved
 from augury_core.team.file.section import Place, Problem
 from augury_core.team.file.variables import expand
@@ -88,10 +88,8 @@ def _load(
     except Problem as found:
         first = found
     except pydantic.ValidationError as invalid:
-        # A misspelt key also makes the right one go missing, and the misspelling is the cause.
-        errors = invalid.errors(include_url=False)
-        first = problem(min(errors, key=lambda error: error["type"] != "extra_forbidden"))
-    raise TeamFileError(_message(first, name, lines))
+        first = first_problem(invalid)
+    raise TeamFileError(message(first, name, lines))
 
 
 def _check_outline(raw: Any, name: str) -> None:
@@ -117,14 +115,3 @@ def _drop_unreadable(data: Any, unset: Mapping[Place, str]) -> None:
         entries = {place[: place.index("bots") + 2] if "bots" in place else place for place in places}
         for *parents, last in sorted(entries, reverse=True):
             del reduce(lambda section, step: section[step], parents, data)[last]
-
-
-def _message(found: Problem, name: str, lines: Mapping[Place, int]) -> str:
-    place = found.place
-    line = found.line or next(
-        (lines[place[:n]] for n in range(len(place), 0, -1) if place[:n] in lines), None
-    )
-    subject = spelled(place) or ("" if found.text[0].isupper() else "The team")
-    sentence = f"{subject} {found.text}".strip()
-    where = f"{name}, line {line}" if line else name
-    return printable(f"{where}: {sentence}{'' if sentence[-1] in '.?' else '.'}")

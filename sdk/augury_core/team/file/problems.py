@@ -1,11 +1,14 @@
-"""What pydantic found wrong with a team file, in the file's own terms."""
+"""What is wrong with a team file, in the file's own terms and with its line."""
 
 import re
+from collections.abc import Mapping
+from typing import Any
 
-from pydantic_core import ErrorDetails
+import pydantic
 
+from augury_core.errors import printable
 from augury_core.team.file.references import nearest
-from augury_core.team.file.schema import keys_at
+from augury_core.team.file.schema import team_schema
 from augury_core.team.file.section import Place, Problem, looks_secret
 
 _MUST_BE = {
@@ -23,7 +26,20 @@ _MUST_BE = {
 _NAMES_OF_SECRETS = {"api_key": "api_key_env", "key": "api_key_env", "token": "token_env", "url": "url_env"}
 
 
-def problem(error: ErrorDetails) -> Problem:
+def message(found: Problem, name: str, lines: Mapping[Place, int]) -> str:
+    place = found.place
+    line = found.line or next(
+        (lines[place[:n]] for n in range(len(place), 0, -1) if place[:n] in lines), None
+    )
+    subject = _spelled(place) or ("" if found.text[0].isupper() else "The team")
+    sentence = f"{subject} {found.text}".strip()
+    where = f"{name}, line {line}" if line else name
+    return printable(f"{where}: {sentence}{'' if sentence[-1] in '.?' else '.'}")
+
+
+def first_problem(invalid: pydantic.ValidationError) -> Problem:
+    # A misspelt key also makes the right one go missing, and the misspelling is the cause.
+    error = min(invalid.errors(include_url=False), key=lambda error: error["type"] != "extra_forbidden")
     place, kind, value = error["loc"], error["type"], error["input"]
     if kind == "extra_forbidden":
         return Problem(place, _unknown_key(place))
@@ -41,14 +57,14 @@ def problem(error: ErrorDetails) -> Problem:
     return Problem(place, f"{error['msg'].replace('Input should', 'must')}, not {_shown(value)}")
 
 
-def spelled(place: Place) -> str:
+def _spelled(place: Place) -> str:
     """As in ``agents[0].backend.type``."""
     steps = [f"[{step}]" if isinstance(step, int) else "." + _key(step) for step in place]
     return "".join(steps).removeprefix(".")
 
 
 def _unknown_key(place: Place) -> str:
-    key, known = str(place[-1]), keys_at(place[:-1])
+    key, known = str(place[-1]), _keys_at(place[:-1])
     if (instead := _NAMES_OF_SECRETS.get(key)) in known:
         return f"would hold a secret. Put it in an environment variable, and name that in '{instead}'"
     if key[:1].isspace():
@@ -58,16 +74,36 @@ def _unknown_key(place: Place) -> str:
     if guess := nearest(key, known):
         return f"is not a key. Did you mean '{guess}'?"
     for above in range(len(place) - 2, -1, -1):
-        if key in keys_at(place[:above]):
+        if key in _keys_at(place[:above]):
             return f"is not a key here. It belongs {_under(place[:above])}, so check its indentation"
     for name in known:
-        if key in keys_at((*place[:-1], name)):
+        if key in _keys_at((*place[:-1], name)):
             return f"is not a key here. It belongs under '{name}', so check its indentation"
     return f"is not a key. The keys here are: {', '.join(known)}"
 
 
+def _keys_at(place: Place) -> list[str]:
+    """The keys that the mapping at ``place`` may have."""
+    found = _alternatives(team_schema())
+    for step in place:
+        inner = [
+            one.get("items")
+            if isinstance(step, int)
+            else one.get("properties", {}).get(step) or one.get("additionalProperties")
+            for one in found
+        ]
+        found = [one for schema in inner if isinstance(schema, dict) for one in _alternatives(schema)]
+    return [key for one in found for key in one.get("properties", ())]
+
+
+def _alternatives(schema: dict[str, Any]) -> list[dict[str, Any]]:
+    if "$ref" in schema:
+        return [team_schema()["$defs"][schema["$ref"].rpartition("/")[2]]]
+    return [one for option in schema.get("anyOf", ()) for one in _alternatives(option)] or [schema]
+
+
 def _under(place: Place) -> str:
-    return f"under {spelled(place)}" if place else "at the top level"
+    return f"under {_spelled(place)}" if place else "at the top level"
 
 
 def _key(name: str) -> str:

@@ -43,7 +43,7 @@ def _unique(names: list[tuple[Place, str]], kind: str) -> dict[str, str]:
     seen: dict[str, str] = {}
     for place, name in names:
         if identity(name) == "human":
-            raise Problem(place, "cannot be 'human', which is the thread that you are asked on. Rename it")
+            raise Problem(place, "cannot be 'human', which stands for you and for your thread. Rename it")
         if identity(name) in seen:
             raise Problem(place, f"is '{name}', but another {kind} has that name already. Rename one")
         seen[identity(name)] = name

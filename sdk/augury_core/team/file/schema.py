@@ -8,7 +8,6 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
 from augury_core.team.file.config import TeamConfig
-from augury_core.team.file.section import Place
 
 _VARIABLE = r"\$\{\w+\}"
 _OFF = {"enum": [False, "off", "no", "none", "false"]}
@@ -69,26 +68,6 @@ def team_schema() -> dict[str, Any]:
         _allow(schema["properties"][name], _OFF)
     _allow(schema["$defs"]["ProtocolConfig"]["properties"]["mode"], _OFF)
     return {"$schema": _AsTyped.schema_dialect, "title": "Augury team file", **schema}
-
-
-def keys_at(place: Place) -> list[str]:
-    """The keys that the mapping at ``place`` may have."""
-    found = _alternatives(team_schema())
-    for step in place:
-        inner = [
-            one.get("items")
-            if isinstance(step, int)
-            else one.get("properties", {}).get(step) or one.get("additionalProperties")
-            for one in found
-        ]
-        found = [one for schema in inner if isinstance(schema, dict) for one in _alternatives(schema)]
-    return [key for one in found for key in one.get("properties", ())]
-
-
-def _alternatives(schema: dict[str, Any]) -> list[dict[str, Any]]:
-    if "$ref" in schema:
-        return [team_schema()["$defs"][schema["$ref"].rpartition("/")[2]]]
-    return [one for option in schema.get("anyOf", ()) for one in _alternatives(option)] or [schema]
 
 
 if __name__ == "__main__":

@@ -77,6 +77,11 @@ def looks_secret(text: str) -> bool:
     return any(re.search(r"\d", run) and re.search("[A-Za-z]", run) for run in runs)
 
 
+def is_variable_name(text: str) -> bool:
+    """Whether ``text`` can name an environment variable, and is not a key that was pasted in its place."""
+    return bool(re.fullmatch(r"[A-Za-z_]\w*", text, re.ASCII)) and not looks_secret(text)
+
+
 def as_text(value: Any) -> Any:
     if isinstance(value, bool):
         return str(value).lower()
@@ -92,7 +97,7 @@ def _name(text: str) -> str:
 
 
 def _variable(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) or looks_secret(name):
+    if not is_variable_name(name):
         raise ValueError(
             "must be the bare name of an environment variable, such as MY_KEY, and never the secret "
             "itself. Put the secret in that variable, or in a .env file"

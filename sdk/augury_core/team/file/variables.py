@@ -19,7 +19,7 @@ _SERVICES = {("slack",), ("surfaces", "slack"), ("surfaces", "discord")}
 
 def escape(text: str) -> str:
     """``text`` as a team file must spell it, for it to come back unchanged."""
-    return re.sub(r"\$\{[A-Za-z_][A-Za-z0-9_]*\}", r"$\g<0>", text)
+    return _REFERENCE.sub(r"$\g<0>", text)
 
 
 def expand(raw: dict[str, Any]) -> tuple[dict[str, Any], dict[Place, str]]:
