@@ -5,6 +5,7 @@ import os
 import stat
 from pathlib import Path
 
+import pytest
 import yaml
 
 from augury_core.store.sessions import stored_sessions
@@ -140,3 +141,13 @@ def test_a_server_that_the_file_gives_no_key_is_not_sent_the_providers(folder, m
             augury("run", "--plan", "Sum", "--config", "base.yaml", "--quiet", stdin=b"y\n").out == "Three\n"
         )
         assert KEY not in str([request.headers for request in [*other.requests, *other.others]])
+
+
+@pytest.mark.parametrize("model", ["model: '${CHOSEN}'", "backend: {type: OpenAI, model: '${NAME}'}"])
+def test_the_planner_reads_the_saved_teams_models_as_a_session_does(folder, mock, augury, model):
+    os.environ.update(CHOSEN="openai:large", NAME="large")
+    (folder / "base.yaml").write_text(f"agents: [{{id: a, backend: {{type: Fake}}}}, {{id: b, {model}}}]")
+    offer(mock, "large", "small")
+    mock.queue(proposal(("lead", "openai:small")), "Three")
+    assert augury("run", "--plan", "Sum", "--config", "base.yaml", "--quiet", stdin=b"y\n").out == "Three\n"
+    assert [request.body["model"] for request in mock.requests] == ["large", "small"]

@@ -10,7 +10,8 @@ from augury_cli.wizard.sources import Source, ask_model, ask_source
 from augury_core.agent.choice import resolve
 from augury_core.backend import ModelSettings
 from augury_core.errors import TeamFileError
-from augury_core.team.file.load import UnfinishedPlanError, from_path
+from augury_core.team.file.agents import AgentConfig
+from augury_core.team.file.load import UnfinishedPlanError, from_mapping, from_path
 
 _MOST_OF_ONE_SOURCE = 100
 _Pick = tuple[str, Source, str | None]
@@ -37,8 +38,8 @@ def catalogue(base: dict[str, Any], model: str | None) -> Catalogue:
         picks = [_from_string(model)]
     elif "planner" in base:
         picks = _from_planner(base)
-    elif agents := [a for a in base.get("agents", ()) if (a.get("backend") or {}).get("type") != "fake"]:
-        picks = [_from_agent(agent) for agent in agents]
+    elif of_agents := _from_agents(base):
+        picks = of_agents
     elif os.environ.get("AUGURY_MODEL") or not at_terminal():
         picks = [_from_string(None)]
     else:
@@ -63,12 +64,17 @@ def _from_string(model: str | None) -> _Pick:
     return prefix, Source(prefix), name
 
 
-def _from_agent(agent: dict[str, Any]) -> _Pick:
-    if not agent.get("backend"):
-        return _from_string(agent.get("model"))
-    backend = dict(agent["backend"])
-    name = str(backend.pop("model", None) or "")
-    return backend["type"], Source(backend["type"], backend), name
+def _from_agents(base: dict[str, Any]) -> list[_Pick]:
+    agents = from_mapping(base).config.agents if base else ()
+    return [_from_agent(agent, base["agents"][n]) for n, agent in enumerate(agents) if not agent.scripted]
+
+
+def _from_agent(agent: AgentConfig, as_written: dict[str, Any]) -> _Pick:
+    """A ``backend`` is handed on as it was written, because its variables may hold secrets."""
+    if agent.backend is None:
+        return _from_string(agent.model)
+    backend = {key: value for key, value in as_written["backend"].items() if key != "model"}
+    return agent.backend.type, Source(agent.backend.type, backend), agent.backend.model or ""
 
 
 def _from_planner(base: dict[str, Any]) -> list[_Pick]:
