@@ -27,7 +27,7 @@ def instruction(answer: Answer) -> str:
     return f"Give your final answer as one JSON object, with no other words, that fits this schema:\n{schema}"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Dialect:
     """What a provider's constrained decoding takes, beyond objects, arrays, unions and enums."""
 

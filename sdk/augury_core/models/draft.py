@@ -24,7 +24,7 @@ class Draft(ABC):
         """The server has said that nothing more will come."""
         self.shown = False
         self._caller = caller
-        self._room = limits.REPLY_BYTES.value
+        self.limit = self._room = limits.REPLY_BYTES.value
         self._text: list[str] = []
         self._thought: list[str] = []
         self._state: Literal["start", "thinking", "thought", "text"] = "start"

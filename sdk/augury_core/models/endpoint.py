@@ -5,9 +5,8 @@ import io
 import json
 import re
 from base64 import b64encode
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable, Mapping
+from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import unquote, urlsplit
 
 import pydantic_core
@@ -22,6 +21,8 @@ from augury_core.models.stream import BodyParser
 
 if TYPE_CHECKING:
     from aiohttp import ClientResponse
+
+T = TypeVar("T")
 
 _ERROR_BYTES = 2**16
 _HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
@@ -55,11 +56,14 @@ class Endpoint:
             if _CREDENTIAL.search(name):
                 secrets.remember(value)
 
-    @asynccontextmanager
     async def request(
-        self, path: str, body: bytes | None = None, content_type: str = "application/json"
-    ) -> AsyncIterator["ClientResponse"]:
-        """POST ``body``, or GET. Leaving early closes the connection, which tells the server to stop."""
+        self,
+        path: str,
+        read: Callable[["ClientResponse"], Awaitable[T]],
+        body: bytes | None = None,
+        content_type: str = "application/json",
+    ) -> T:
+        """POST ``body``, or GET, and ``read`` the response. If that ends early, the server is hung up on."""
         import aiohttp
 
         headers = {"content-type": content_type} if body else {}
@@ -81,7 +85,7 @@ class Endpoint:
                 ssl=connections.ssl_context() if url.startswith("https") else True,
                 allow_redirects=False,
             ) as response:
-                yield response
+                return await read(response)
         except aiohttp.ClientSSLError as error:
             advice = "If your network has its own certificate authority, set SSL_CERT_FILE to its PEM file."
             raise Unusable(f"No secure connection: {error.__cause__ or error}. {advice}") from None
@@ -100,9 +104,7 @@ class Endpoint:
             raise Broken(type(error).__name__) from None
 
     async def get(self, path: str) -> JSON:
-        async with self.request(path) as response:
-            await raise_for_status(response)
-            return await document(response)
+        return await self.request(path, _document)
 
 
 async def raise_for_status(response: "ClientResponse") -> None:
@@ -118,7 +120,8 @@ async def start_of_body(response: "ClientResponse") -> bytes:
     return body
 
 
-async def document(response: "ClientResponse") -> JSON:
+async def _document(response: "ClientResponse") -> JSON:
+    await raise_for_status(response)
     parser = BodyParser()
     found = [data async for chunk in response.content.iter_any() for data in parser.feed(chunk)]
     found += parser.end()

@@ -5,6 +5,7 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Set
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from augury_core.backend import Caller, Exchange, Prompt, Reply
@@ -15,7 +16,7 @@ from augury_core.models.draft import Draft
 from augury_core.models.endpoint import Endpoint, encode, raise_for_status
 from augury_core.models.failures import Broken, Failure
 from augury_core.models.fields import JSON
-from augury_core.models.retries import pacer
+from augury_core.models.retries import Attempts
 from augury_core.models.stream import BodyParser
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ class HTTPBackend(ABC):
         self.endpoint = endpoint
         self._params = dict(params or {})
         self._refused = _refused.setdefault((endpoint.address, model), set())
-        self._pacer = pacer(endpoint.address)
+        self._is_own_host = f".{endpoint.host}".endswith(self.own_hosts)
         try:
             json.dumps(self._params)
         except (TypeError, ValueError) as error:
@@ -52,11 +53,9 @@ class HTTPBackend(ABC):
 
     async def complete(self, exchange: Exchange, caller: Caller) -> Reply:
         deadline = Deadline(exchange.timeout, self.name)
-        account = self.model, self.endpoint.key.identity
+        attempts = Attempts(self.endpoint, self.model, deadline, caller)
         try:
-            return await deadline.guard(
-                self._pacer.run(lambda: self._negotiate(exchange, caller), deadline, caller, account)
-            )
+            return await deadline.guard(attempts.run(partial(self._negotiate, exchange, caller)))
         except Failure as failure:
             if failure.refuses_images and any(isinstance(e, Prompt) and e.images for e in exchange.history):
                 raise ValidationError(
@@ -85,10 +84,6 @@ class HTTPBackend(ABC):
         if exchange.answer is None or (enforced and self._is_own_host):
             return exchange.system
         return f"{exchange.system}\n\n{answers.instruction(exchange.answer)}".lstrip()
-
-    @property
-    def _is_own_host(self) -> bool:
-        return f".{self.endpoint.host}".endswith(self.own_hosts)
 
     async def _negotiate(self, exchange: Exchange, caller: Caller) -> Reply:
         """Send the request, and again without each feature that the server refuses."""
@@ -119,12 +114,11 @@ class HTTPBackend(ABC):
         raise failure
 
     async def _send(self, body: JSON, exchange: Exchange, caller: Caller) -> Reply:
-        draft, parser = self.draft(caller if exchange.stream else None), BodyParser()
+        draft = self.draft(caller if exchange.stream else None)
+        parser = BodyParser(draft.limit)
         try:
             try:
-                async with self.endpoint.request(self.path, encode(body)) as response:
-                    await raise_for_status(response)
-                    await _receive(response, parser, draft)
+                await self.endpoint.request(self.path, partial(_receive, parser, draft), encode(body))
             except Broken:
                 # What may follow the reason for the end is only the usage.
                 if not (draft.finished or draft.closed or parser.done):
@@ -136,7 +130,8 @@ class HTTPBackend(ABC):
             raise
 
 
-async def _receive(response: "ClientResponse", parser: BodyParser, draft: Draft) -> None:
+async def _receive(parser: BodyParser, draft: Draft, response: "ClientResponse") -> None:
+    await raise_for_status(response)
     while chunk := await response.content.readany():
         for data in parser.feed(chunk):
             draft.read(data)

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import urlencode
 
 from filelock import FileLock, Timeout
@@ -21,6 +22,9 @@ from augury_core.loop import Deadline, block
 from augury_core.models.endpoint import Endpoint, start_of_body
 from augury_core.models.failures import Broken, Failure, from_response, garbled
 from augury_core.models.fields import JSON
+
+if TYPE_CHECKING:
+    from aiohttp import ClientResponse
 
 PORTAL = "https://portal.nousresearch.com"
 SCOPE = "inference:invoke"
@@ -158,23 +162,17 @@ async def _renew() -> _Token:
 
 
 async def _post(portal: str, path: str, **form: str) -> JSON:
-    """The portal's answer. OAuth's own errors, which come with status 400, are answers too."""
+    body, kind = urlencode(form).encode(), "application/x-www-form-urlencoded"
+    return await Deadline(30, "The Nous portal").guard(Endpoint(portal).request(path, _answer, body, kind))
 
-    async def send() -> JSON:
-        kind = "application/x-www-form-urlencoded"
-        async with Endpoint(portal).request(path, urlencode(form).encode(), kind) as response:
-            body = await start_of_body(response)
-        with suppress(ValueError, RecursionError):
-            answer = json.loads(body)
-            if isinstance(answer, dict) and (
-                response.status < 300 or _is_oauth_error(response.status, answer)
-            ):
-                return answer
-        raise (
-            from_response(response.status, response.headers, body) if response.status >= 300 else garbled("")
-        )
 
-    return await Deadline(30, "The Nous portal").guard(send())
+async def _answer(response: "ClientResponse") -> JSON:
+    """OAuth's own errors, which come with status 400, are answers too."""
+    status, body = response.status, await start_of_body(response)
+    with suppress(ValueError, RecursionError):
+        if isinstance(answer := json.loads(body), dict) and (status < 300 or _is_oauth_error(status, answer)):
+            return answer
+    raise from_response(status, response.headers, body) if status >= 300 else garbled("")
 
 
 def _is_oauth_error(status: int, answer: JSON) -> bool:

@@ -81,11 +81,11 @@ class OpenAIDraft(Draft):
         return Reply(text, thought, calls, self._usage, truncated, {"openai": returned} if returned else {})
 
     def _read_usage(self, usage: Any) -> None:
-        read = count(usage, "prompt_tokens")
-        if read is not None or count(usage, "completion_tokens") is not None:
+        read, written = count(usage, "prompt_tokens"), count(usage, "completion_tokens")
+        if read is not None or written is not None:
             cached = count(usage.get("prompt_tokens_details"), "cached_tokens")
             cached = count(usage, "prompt_cache_hit_tokens") if cached is None else cached
-            self._usage = Usage(read, cached, count(usage, "completion_tokens"))
+            self._usage = Usage(read, cached, written)
 
     def _read_message(self, message: JSON, *, whole: bool) -> None:
         for field in ("reasoning_content", "reasoning"):

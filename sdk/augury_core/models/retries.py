@@ -5,11 +5,11 @@ import random
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from itertools import count
 from typing import TypeVar
 
 from augury_core.backend import Caller
 from augury_core.loop import Deadline
+from augury_core.models.endpoint import Endpoint
 from augury_core.models.failures import Failure, Unreachable
 
 T = TypeVar("T")
@@ -29,66 +29,71 @@ class _Hold:
     account: object
 
 
-class Pacer:
-    """Paces all the calls that this process makes to one server, from whichever thread."""
+_holds: dict[str, _Hold] = {}
+"""By address, the pause that a server has asked for. It binds every thread of this process."""
+_reached: set[str] = set()
+"""The addresses that have answered."""
 
-    def __init__(self) -> None:
-        self._hold: _Hold | None = None
-        self._reached = False
 
-    async def run(
-        self, attempt: Callable[[], Awaitable[T]], deadline: Deadline, caller: Caller, account: object
-    ) -> T:
+@dataclass
+class Attempts:
+    """The tries of one call."""
+
+    endpoint: Endpoint
+    model: str
+    deadline: Deadline
+    caller: Caller
+    failed: int = 0
+
+    async def run(self, attempt: Callable[[], Awaitable[T]]) -> T:
         """Await ``attempt`` until it works, or raise its last ``Failure``."""
-        tries = count(1)
         while True:
-            await self._respect_hold(deadline, account)
+            if self.endpoint.address in _holds:
+                await self._respect_hold()
             try:
                 result = await attempt()
             except Failure as failure:
-                await asyncio.sleep(self._pause_after(failure, next(tries), deadline, caller, account))
+                await asyncio.sleep(self._pause_after(failure))
             else:
-                self._reached = True
+                _reached.add(self.endpoint.address)
                 return result
 
-    def _pause_after(
-        self, failure: Failure, tries: int, deadline: Deadline, caller: Caller, account: object
-    ) -> float:
-        self._reached |= not isinstance(failure, Unreachable)
+    @property
+    def _account(self) -> object:
+        return self.model, self.endpoint.key.identity
+
+    @property
+    def _time_left(self) -> float:
+        # A deadline counts in ticks, so up to one more tick is already gone.
+        return self.deadline.remaining - min(1, self.deadline.seconds / 8)
+
+    def _pause_after(self, failure: Failure) -> float:
+        address = self.endpoint.address
+        if not isinstance(failure, Unreachable):
+            _reached.add(address)
         if not failure.transient:
             raise failure
-        pause = min(LONGEST_PAUSE, FIRST_PAUSE * 2 ** min(tries - 1, 16)) * random.uniform(0.5, 1)
+        pause = min(LONGEST_PAUSE, FIRST_PAUSE * 2 ** min(self.failed, 16)) * random.uniform(0.5, 1)
+        self.failed += 1
         if failure.retry_after:
             pause = failure.retry_after + random.uniform(0, FIRST_PAUSE)
             until = time.monotonic() + failure.retry_after
-            if self._hold is None or self._hold.until < until:
-                self._hold = _Hold(until, failure, account)
-        exhausted = failure.status != 429 and tries >= (TRIES if self._reached else FIRST_CONTACT_TRIES)
-        if exhausted or pause >= _time_left(deadline):
+            if address not in _holds or _holds[address].until < until:
+                _holds[address] = _Hold(until, failure, self._account)
+        tries = TRIES if address in _reached else FIRST_CONTACT_TRIES
+        if (failure.status != 429 and self.failed >= tries) or pause >= self._time_left:
             raise failure
         if pause >= 1:
             cause = f"answered {failure.status}" if failure.status else "did not answer"
-            caller.notice(f"The model's server {cause}. Trying again in {pause:.0f} s.")
+            self.caller.notice(f"The model's server {cause}. Trying again in {pause:.0f} s.")
         return pause
 
-    async def _respect_hold(self, deadline: Deadline, account: object) -> None:
-        while (hold := self._hold) and (pause := hold.until - time.monotonic()) > 0:
-            if pause < _time_left(deadline):
+    async def _respect_hold(self) -> None:
+        while (pause := (hold := _holds[self.endpoint.address]).until - time.monotonic()) > 0:
+            if pause < self._time_left:
                 await asyncio.sleep(pause + random.uniform(0, FIRST_PAUSE))
-            elif hold.account == account:
+            elif hold.account == self._account:
                 raise Failure(hold.failure.text, hold.failure.status, retry_after=pause)
             else:
                 # One model's daily quota must not lock out the other model or key that the user turns to.
                 return
-
-
-def _time_left(deadline: Deadline) -> float:
-    # A deadline counts in ticks, so up to one more tick is already gone.
-    return deadline.remaining - min(1, deadline.seconds / 8)
-
-
-_pacers: dict[str, Pacer] = {}
-
-
-def pacer(address: str) -> Pacer:
-    return _pacers.setdefault(address, Pacer())

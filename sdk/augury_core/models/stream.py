@@ -1,8 +1,8 @@
 """From the bytes of a response to its JSON objects, be it a stream of server-sent events or one document."""
 
-import codecs
 import json
 from collections.abc import Iterator
+from encodings.utf_8_sig import IncrementalDecoder
 
 from pydantic_core import from_json
 
@@ -12,14 +12,17 @@ from augury_core.models.fields import JSON
 
 
 class BodyParser:
-    """Goes by the first character, because servers mislabel a body, and ignore a request for a stream."""
+    """Goes by the first character, because servers mislabel a body, and ignore a request for a stream.
 
-    def __init__(self) -> None:
+    ``limit`` is that of a reply, where the caller has looked it up already.
+    """
+
+    def __init__(self, limit: int = 0) -> None:
         self.streamed: bool | None = None
         self.done = False
         """The stream has said ``[DONE]``."""
-        self._decoder = codecs.getincrementaldecoder("utf-8-sig")("replace")
-        self._limit = limits.REPLY_BYTES.value
+        self._decoder = IncrementalDecoder("replace")
+        self._limit = limit or limits.REPLY_BYTES.value
         self._held = 0
         self._line: list[str] = []
         self._data: list[str] = []
