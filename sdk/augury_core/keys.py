@@ -1,14 +1,18 @@
-"""Where an API key comes from."""
+"""Where an API key comes from, and the headers that may hold one."""
 
 import asyncio
 import inspect
 import os
-from collections.abc import Awaitable, Callable
+import re
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 
 from augury_core import secrets
 from augury_core.backend import ModelSettings
 from augury_core.errors import AugmentError, AuthenticationError, ValidationError
+
+_HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
+CREDENTIAL_NAME = re.compile("auth|key|token|secret|password|cookie|^sig$|^code$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -74,3 +78,19 @@ def key_for(settings: ModelSettings, service: str, usual_variable: str = "") -> 
     if settings.api_key_env and not key.identity:
         raise AuthenticationError(f"{settings.api_key_env} is not set. Set it to your {service} key.")
     return key
+
+
+def checked_headers(headers: Mapping[str, object]) -> dict[str, str]:
+    """``headers``, each as one line of text. Those that hold a credential are masked from now on."""
+    checked = {}
+    for name, value in headers.items():
+        if not isinstance(name, str) or not _HEADER_NAME.fullmatch(name):
+            raise ValidationError(
+                "A name in headers= is not a header's name: use letters, digits and hyphens."
+            )
+        text = checked[name] = str(value).strip()
+        if not isinstance(value, str | int | float) or not text.isprintable():
+            raise ValidationError(f"The header {name} must be one line of text.")
+        if CREDENTIAL_NAME.search(name):
+            secrets.remember(text.rpartition(" ")[2])
+    return checked

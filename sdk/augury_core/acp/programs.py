@@ -11,6 +11,7 @@ from typing import Any
 
 from augury_core.backend import ModelSettings
 from augury_core.errors import AugmentNotFoundError, AugmentWorkspaceError, ValidationError
+from augury_core.keys import checked_headers
 
 _INSTALL_AUGGIE = "Install it with `npm install -g @augmentcode/auggie`, or pass cli_path=."
 _INSTALL_CLAUDE = "Install it with `npm install -g @agentclientprotocol/claude-agent-acp`."
@@ -78,7 +79,7 @@ def claude_code(settings: ModelSettings, model: str | None, key: str) -> Program
     names = [settings.cli_path] if settings.cli_path else ["claude-agent-acp", "claude-code-acp"]
     # Claude Code adds /v1 itself, while the base URL of the other back ends may end in it.
     url = (settings.api_url or "").rstrip("/").removesuffix("/v1")
-    headers = "\n".join(f"{name}: {value}" for name, value in settings.headers.items())
+    headers = "\n".join(f"{name}: {value}" for name, value in checked_headers(settings.headers).items())
     removed = list(settings.removed_tools)
     return Program(
         "Claude Code",
@@ -121,7 +122,7 @@ def _find(names: Sequence[str | os.PathLike[str]], install: str) -> list[str]:
 
 
 def _workspace(settings: ModelSettings) -> Path:
-    folder = Path(settings.workspace_root or ".").expanduser().resolve()
+    folder = Path(os.path.expanduser(settings.workspace_root or ".")).resolve()
     if not folder.is_dir():
         raise AugmentWorkspaceError(f"The workspace {folder} is not a folder. Check workspace_root=.")
     return folder

@@ -63,6 +63,8 @@ def resolve(settings: ModelSettings) -> Choice:
 
 def connect(settings: ModelSettings) -> Backend:
     """The back end for ``settings``. A missing key is an ``AuthenticationError``. Nothing is called yet."""
+    if not isinstance(settings.api_url, str | None):
+        raise ValidationError(f"api_url must be text, not {type(settings.api_url).__name__}.")
     choice = resolve(settings)
     prefix, name = _split(choice.model)
     if choice.brings_tools:

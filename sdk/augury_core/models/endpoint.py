@@ -3,7 +3,6 @@
 import asyncio
 import io
 import json
-import re
 from base64 import b64encode
 from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING, TypeVar
@@ -12,8 +11,7 @@ from urllib.parse import unquote, urlsplit
 import pydantic_core
 
 from augury_core import secrets
-from augury_core.errors import ValidationError
-from augury_core.keys import Key
+from augury_core.keys import CREDENTIAL_NAME, Key, checked_headers
 from augury_core.models import connections
 from augury_core.models.failures import Broken, Unreachable, Unusable, from_response, garbled
 from augury_core.models.fields import JSON
@@ -25,8 +23,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _ERROR_BYTES = 2**16
-_HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
-_CREDENTIAL = re.compile("auth|key|token|secret|password|cookie|^sig$|^code$", re.IGNORECASE)
 
 
 class Endpoint:
@@ -47,13 +43,13 @@ class Endpoint:
         self.key = key or Key()
         self._query = parts.query
         self._key_header = key_header
-        self._headers = dict(_header(name, value) for name, value in (headers or {}).items())
+        self._headers = {name.lower(): value for name, value in checked_headers(headers or {}).items()}
         self._route: tuple[str | None] | None = None
         """The proxy, once it has been looked up."""
         if parts.username:
-            self._headers.setdefault(*_header("authorization", _basic(parts.netloc.rpartition("@")[0])))
+            self._headers.setdefault("authorization", _basic(parts.netloc.rpartition("@")[0]))
         for name, _, value in (pair.partition("=") for pair in parts.query.split("&")):
-            if _CREDENTIAL.search(name):
+            if CREDENTIAL_NAME.search(name):
                 secrets.remember(value)
 
     async def request(
@@ -138,16 +134,5 @@ def encode(body: JSON) -> bytes:
         return json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode("utf-8", "replace")
 
 
-def _header(name: str, value: object) -> tuple[str, str]:
-    if not isinstance(name, str) or not _HEADER_NAME.fullmatch(name):
-        raise ValidationError("A name in headers= is not a header's name: use letters, digits and hyphens.")
-    text = str(value).strip()
-    if not isinstance(value, str | int | float) or not text.isprintable():
-        raise ValidationError(f"The header {name} must be one line of text.")
-    if _CREDENTIAL.search(name):
-        secrets.remember(text.rpartition(" ")[2])
-    return name.lower(), text
-
-
 def _basic(user_and_password: str) -> str:
-    return "Basic " + b64encode(unquote(user_and_password).encode()).decode()
+    return "Basic " + secrets.remember(b64encode(unquote(user_and_password).encode()).decode())

@@ -47,7 +47,7 @@ class HTTPBackend(ABC):
         self._refused = _refused.setdefault((endpoint.address, model), set())
         self._is_own_host = f".{endpoint.host}".endswith(self.own_hosts)
         try:
-            json.dumps(self._params)
+            json.dumps(self._params, allow_nan=False)
         except (TypeError, ValueError) as error:
             raise ValidationError(f"params= must be JSON data: {error}.") from None
 

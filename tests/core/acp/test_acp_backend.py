@@ -262,3 +262,12 @@ async def test_a_key_that_cannot_work_is_named_before_the_agent_starts(tmp_path,
     with pytest.raises(raised, match=message):
         await backend.complete(Exchange("", [Prompt("hello")], "talk", 60), Mock())
     assert not peer.starts
+
+
+def test_claude_codes_headers_are_checked_and_their_tokens_masked(tmp_path):
+    peer = ScriptedAgent(tmp_path, [["stderr", "refused gateway-token-4321"], ["exit", 1]])
+    claude = {"model": "claude-code", "cli_path": peer.path}
+    with pytest.raises(ValidationError, match="X-Team must be one line"):
+        Auggie(**claude, headers={"X-Team": "a\nX-Admin: 1"}).run("hello")
+    with pytest.raises(AugmentCLIError, match=r"refused \[secret\]"):
+        Auggie(**claude, headers={"Authorization": "Bearer gateway-token-4321"}).run("hello")

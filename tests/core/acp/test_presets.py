@@ -149,6 +149,21 @@ def test_by_default_a_client_allows_the_harmless_and_denies_the_dangerous(tmp_pa
     assert peer.outcomes == ["id-allow_once", "id-reject_once"]
 
 
+def test_a_message_or_a_time_out_that_cannot_work_is_refused_before_it_is_sent(tmp_path):
+    peer = ScriptedAgent(tmp_path)
+    with pytest.raises(ValidationError, match="timeout"):
+        AuggieACPClient(peer.path).start(None)
+    with AuggieACPClient(peer.path) as client:
+        for arguments in [("hi", None), ("hi", 0), ("hi", "3"), (None,), (b"hi",)]:
+            with pytest.raises(ValidationError, match="must be"):
+                client.send_message(*arguments)
+    assert not peer.prompts
+
+
+def test_a_lone_path_is_one_rule_file(tmp_path):
+    assert AuggieACPClient(rules=tmp_path / "r.md").rules == [str(tmp_path / "r.md")]
+
+
 def test_bad_arguments_are_named(tmp_path):
     with pytest.raises(ValidationError, match="approval"):
         AuggieACPClient(approval="never")

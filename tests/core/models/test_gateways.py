@@ -57,6 +57,8 @@ async def test_a_password_in_the_url_is_sent_and_not_shown(mock, ask):
         ({"headers": {"X-Team": None}}, "X-Team must be one line"),
         ({"headers": {"X Team:": "a"}}, "not a header's name"),
         ({"params": {"stop": {1, 2}}}, "params= must be JSON"),
+        ({"params": {"temperature": float("nan")}}, "params= must be JSON"),
+        ({"api_url": 8080}, "api_url must be text"),
         ({"api_key": 12345}, "api_key must be text"),
         *(
             ({"api_url": url}, "http://")
