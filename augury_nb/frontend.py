@@ -24,7 +24,7 @@ class Notebook(Frontend):
         return shell.has_human()
 
     def execution(self) -> object:
-        return shell.execution_id() or shell.execution_count()
+        return shell.execution_id()
 
     def cell(self) -> object:
         return shell.cell_id() or self.execution()

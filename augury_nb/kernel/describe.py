@@ -52,9 +52,9 @@ def outline(value: Any) -> str:
     if is_a(value, "numpy", "ndarray"):
         return f"array of {value.dtype}, shape {value.shape}"
     if is_a(value, "pandas", "DataFrame"):
-        return f"{kind} of {_count(len(value), 'row')} and {_count(value.shape[1], 'column')}"
+        return f"{kind} of {count(len(value), 'row')} and {count(value.shape[1], 'column')}"
     if isinstance(value, list | tuple | set | dict) or is_a(value, "pandas", "Series"):
-        return f"{kind} of {_count(len(value), 'item')}"
+        return f"{kind} of {count(len(value), 'item')}"
     return kind
 
 
@@ -77,6 +77,10 @@ def picture(value: Any) -> Any | None:
     return None
 
 
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def is_a(value: Any, module: str, name: str) -> bool:
     """``isinstance`` without an import: no value is of a class whose module was never loaded."""
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
@@ -84,16 +88,16 @@ def is_a(value: Any, module: str, name: str) -> bool:
 
 def _table(frame: Any, kind: str) -> Description:
     rows, columns = frame.shape
-    size = f"{kind} of {_count(rows, 'row')}"
+    size = f"{kind} of {count(rows, 'row')}"
     if kind == "DataFrame":
-        size += f" and {_count(columns, 'column')}"
+        size += f" and {count(columns, 'column')}"
     if frame.size <= WHOLE_TABLE_CHARS and len(whole := _csv(frame)) <= WHOLE_TABLE_CHARS:
         return Description(f"\n```csv\n{whole}```\n", size)
     # Evenly spaced and not random, so that the same frame always gives the same prompt.
     shown = min(rows, SAMPLE_ROWS)
     positions = [index * (rows - 1) // max(shown - 1, 1) for index in range(shown)]
     sample = frame.iloc[positions, :SAMPLE_COLUMNS].astype(object).map(_shortened)
-    what = f"a sample of {_count(shown, 'row')}"
+    what = f"a sample of {count(shown, 'row')}"
     if columns > SAMPLE_COLUMNS:
         what += f" and the first {SAMPLE_COLUMNS} columns"
     text = (
@@ -111,7 +115,3 @@ def _csv(frame: Any) -> str:
 def _shortened(cell: Any) -> Any:
     text = str(cell)
     return text[:SAMPLE_CELL_CHARS] + "…" if len(text) > SAMPLE_CELL_CHARS else cell
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -45,11 +45,6 @@ def execution_id() -> str:
     return cell_request().get("msg_id") or str(getattr(get_ipython(), "execution_count", 0))
 
 
-def execution_count() -> int:
-    shell: Any = get_ipython()
-    return int(shell.execution_count)
-
-
 def replaced_cells() -> set[str]:
     """The ids of the cells whose output has just gone: the running one, and those that were deleted."""
     return set(filter(None, [cell_id(), *cell_request().get("metadata", {}).get("deletedCells", ())]))

@@ -62,9 +62,14 @@ class Arguments:
         return self.values.get(flag, [])
 
 
+def by_name(flags: Sequence[Flag]) -> dict[str, Flag]:
+    """Each spelling of these flags and of ``--help``."""
+    return {name: flag for flag in (*flags, HELP) for name in (flag.short, flag.long) if name}
+
+
 def parse(line: str, flags: Sequence[Flag], *, operand: bool = False) -> Arguments:
     """Read flags, and one operand if there is room for it. The first other word begins the text."""
-    known = {name: flag for flag in (*flags, HELP) for name in (flag.short, flag.long) if name}
+    known = by_name(flags)
     found = Arguments()
     at = _skip(line, 0)
     while at < len(line):

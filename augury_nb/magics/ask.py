@@ -6,10 +6,10 @@ from typing import Any
 from augury_nb.kernel.tools import APPROVED
 from augury_nb.magics.arguments import MODEL, SESSION, TYPE, Arguments
 from augury_nb.magics.command import Call
-from augury_nb.magics.template import fill, user_variables
+from augury_nb.magics.template import user_variables
+from augury_nb.widgets.cell_result import show_result_well
 from augury_nb.widgets.console import ConsoleView
 from augury_nb.widgets.run_view import Question, RunView
-from augury_nb.widgets.value import show_result_well
 
 
 def ask(call: Call) -> Any:
@@ -40,8 +40,7 @@ def console(call: Call) -> None:
 
 
 def _question(call: Call) -> Question:
-    prompt = fill(call.body.strip(), call.variables)
-    session, model = call.word(call.arguments.one(SESSION)), call.word(call.arguments.one(MODEL))
+    prompt, session = call.prompt(), call.option(SESSION)
     arguments = {
         "instruction": prompt.text,
         "images": prompt.images,
@@ -50,9 +49,9 @@ def _question(call: Call) -> Question:
         "success_criteria": call.criteria(),
         "session": session,
     }
-    if not session:
-        return Question(call.agents.agent(model, call.variables), arguments, prompt.notes, prompt.warnings)
-    agent = call.agents.join(session, call.cell, model, call.variables)
-    return Question(
-        agent, arguments, prompt.notes, prompt.warnings, f"{session}, run {agent.runs(session) + 1}"
-    )
+    if session:
+        agent = call.agents.join(session, call.cell, call.option(MODEL), call.variables)
+        conversation = f"{session}, run {agent.runs(session) + 1}"
+    else:
+        agent, conversation = call.agent(), ""
+    return Question(agent, prompt.notes, prompt.warnings, conversation, arguments)

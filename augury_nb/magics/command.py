@@ -1,18 +1,19 @@
 """What a command of the magic is, and what it is given."""
 
 import keyword
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from augury_core import Auggie
 from augury_core.errors import ValidationError
 from augury_core.results.type_expression import resolve_type
 from augury_core.tools.tool import Tool
 from augury_nb.kernel.cell import Cell, Cells
 from augury_nb.kernel.tools import kernel_tools
 from augury_nb.magics.agents import Agents
-from augury_nb.magics.arguments import CRITERION, FUNCTION, KERNEL, OUT, TYPE, Arguments, Flag
-from augury_nb.magics.template import fill, look_up
+from augury_nb.magics.arguments import CRITERION, FUNCTION, KERNEL, MODEL, OUT, TYPE, Arguments, Flag
+from augury_nb.magics.template import Filled, fill, look_up
 
 
 @dataclass(frozen=True)
@@ -62,9 +63,25 @@ class Call:
         if name is not None and (not name.isidentifier() or keyword.iskeyword(name)):
             raise ValidationError(f"-o {name} cannot name a variable. Use a name such as result.")
 
-    def word(self, text: str | None) -> str | None:
-        """A flag's value or an operand, with its braces filled in."""
-        return text and fill(text, self.variables).text
+    def filled(self, text: str) -> str:
+        return fill(text, self.variables).text
+
+    @property
+    def operand(self) -> str:
+        """With its braces filled in."""
+        return self.filled(self.arguments.operand)
+
+    def option(self, flag: Flag) -> str | None:
+        """The value of ``flag`` with its braces filled in, if it was given."""
+        text = self.arguments.one(flag)
+        return text and self.filled(text)
+
+    def prompt(self, *, columns: Collection[str] = ()) -> Filled:
+        return fill(self.body.strip(), self.variables, columns=columns)
+
+    def agent(self) -> Auggie:
+        """That of ``-m``, or else of the kernel's model."""
+        return self.agents.agent(self.option(MODEL), self.variables)
 
     def return_type(self) -> Any:
         text = self.arguments.one(TYPE)
@@ -89,7 +106,7 @@ class Call:
     def criteria(self) -> list[Any]:
         """Each ``-c``: a function where it names one, and else a sentence."""
         named = [(text, self.variables.get(text)) for text in self.arguments.all(CRITERION)]
-        return [value if callable(value) else self.word(text) for text, value in named]
+        return [value if callable(value) else self.filled(text) for text, value in named]
 
     def bind(self, value: object) -> None:
         """Give ``value`` the name of ``-o``, if there is one."""

@@ -6,10 +6,11 @@ from typing import Any
 
 from IPython.core.completer import CompletionContext, SimpleCompletion, context_matcher
 
+from augury_core import Auggie
 from augury_core.results.type_expression import WITHOUT_IMPORT, is_type
 from augury_nb.kernel.describe import is_a
 from augury_nb.magics.agents import Agents
-from augury_nb.magics.arguments import HELP
+from augury_nb.magics.arguments import by_name
 from augury_nb.magics.commands import COMMANDS
 from augury_nb.magics.template import user_variables
 
@@ -53,7 +54,7 @@ def _on_the_line(
     command = commands.get(before[0] if before and not before[0].startswith("-") else "")
     if command is None:
         return fragment, []
-    flags = {name: flag for flag in (*command.flags, HELP) for name in (flag.short, flag.long) if name}
+    flags = by_name(command.flags)
     if fragment.startswith("-"):
         return fragment, list(flags)
     if before[-1] in flags and flags[before[-1]].value:
@@ -71,7 +72,7 @@ def _values(kind: str, variables: Mapping[str, Any], agents: Agents) -> Iterable
         case "TYPE":
             return [*_TYPES, *those(is_type)]
         case "MODEL":
-            return [*_MODELS, *those(lambda value: is_a(value, "augury_core.auggie.auggie", "Auggie"))]
+            return [*_MODELS, *those(lambda value: isinstance(value, Auggie))]
         case "FUNC" | "CRITERION":
             return those(lambda value: callable(value) and not is_type(value))
         case "FRAME":

@@ -15,7 +15,7 @@ DEFAULT = "default"
 
 
 def model(call: Call) -> None:
-    named = call.word(call.arguments.operand)
+    named: str | None = call.operand
     if named == DEFAULT:
         named = call.agents.model = None
     choice = call.agents.agent(named, call.variables).choice  # Refuses a bad name before it is kept.
@@ -44,7 +44,7 @@ def sessions(call: Call) -> "pd.DataFrame":
 
 
 def reset(call: Call) -> None:
-    names = call.agents.reset(call.word(call.arguments.operand))
+    names = call.agents.reset(call.operand)
     print(printable(f"Forgot {', '.join(names)}.") if names else "There is no conversation to forget.")
 
 

@@ -18,7 +18,7 @@ from augury_nb.magics.completion import offer_completions
 from augury_nb.magics.help import command_help, overview
 from augury_nb.magics.syntax import protect_prompts
 from augury_nb.magics.template import user_variables
-from augury_nb.widgets.value import show_frame_inert
+from augury_nb.widgets.cell_result import show_frame_inert
 
 
 @magics_class

@@ -5,9 +5,9 @@ from typing import Any
 
 from augury_core.errors import AugmentError, ValidationError
 from augury_nb.kernel.describe import is_a
-from augury_nb.magics.arguments import MODEL, OUT, Flag
+from augury_nb.magics.arguments import OUT, Flag
 from augury_nb.magics.command import Call
-from augury_nb.magics.template import fill, look_up
+from augury_nb.magics.template import look_up
 
 CONCURRENCY = Flag("--concurrency", "", "N", "how many rows run at once")
 PREFIX = Flag("--prefix", "", "TEXT", "goes before the name of each new column")
@@ -23,11 +23,11 @@ def map_rows(call: Call) -> Any:
     if not (is_a(frame, "pandas", "DataFrame") or is_a(frame, "pandas", "Series")):
         raise ValidationError(f"{call.arguments.operand} is a {type(frame).__name__}. Name a DataFrame.")
     names = frame.columns if frame.ndim == 2 else ["value" if frame.name is None else frame.name]
-    prompt = fill(call.body.strip(), call.variables, columns={*map(str, (*names, *frame.index.names))})
+    prompt = call.prompt(columns={*map(str, (*names, *frame.index.names))})
     if prompt.images:
         raise ValidationError("%%augury map takes no picture. Have %%augury put it into words first.")
     options = _options(call)
-    agent = call.agents.agent(call.word(call.arguments.one(MODEL)), call.variables)
+    agent = call.agent()
     prompt.report()
     earlier = agent.last_map
     try:
@@ -48,8 +48,8 @@ def _options(call: Call) -> dict[str, Any]:
         "return_type": call.return_type(),
         "functions": call.functions(),
         "success_criteria": call.criteria(),
-        "prefix": call.word(given.one(PREFIX)) or "",
-        "checkpoint": call.word(given.one(CHECKPOINT)),
+        "prefix": call.option(PREFIX) or "",
+        "checkpoint": call.option(CHECKPOINT),
         "dedupe": NO_DEDUPE not in given,
     }
     if CONCURRENCY in given:
@@ -62,7 +62,7 @@ def _options(call: Call) -> dict[str, Any]:
 
 
 def _number(call: Call, flag: Flag) -> int:
-    text = call.word(call.arguments.one(flag)) or ""
+    text = call.option(flag) or ""
     if not re.fullmatch(r"[0-9][0-9_,]{0,20}", text):
         raise ValidationError(f"{flag.long} needs a whole number, not {text!r}.")
     return int(re.sub("[_,]", "", text))

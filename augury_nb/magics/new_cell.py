@@ -10,9 +10,7 @@ from augury_core.secrets import mask
 from augury_nb.kernel.cell import Failure
 from augury_nb.kernel.describe import dtypes, is_a, outline
 from augury_nb.kernel.tools import APPROVED
-from augury_nb.magics.arguments import MODEL
 from augury_nb.magics.command import Call
-from augury_nb.magics.template import fill
 from augury_nb.widgets.run_view import Question, RunView
 
 _FENCED = re.compile(r"^```\w*[ \t]*\n(.*?)^```[ \t]*$", re.M | re.S)
@@ -38,7 +36,7 @@ Change no more than is needed.
 def fix(call: Call) -> None:
     if (failure := call.cells.failure) is None:
         raise ValidationError("No cell has failed yet, so there is nothing to fix.")
-    hint = fill(call.body, call.variables)
+    hint = call.prompt()
 
     def is_python(reply: str) -> bool:
         """The answer is the code of one cell, with no words around it."""
@@ -50,8 +48,8 @@ def fix(call: Call) -> None:
         variables=_outlines(failure, call),
         hint=f"\nThe user adds: {hint.text}\n" if hint.text else "",
     )
-    agent = call.agents.agent(call.word(call.arguments.one(MODEL)), call.variables)
-    with RunView(Question(agent, {}, hint.notes, hint.warnings)).showing() as run:
+    agent = call.agent()
+    with RunView(Question(agent, hint.notes, hint.warnings)).showing() as run:
         reply = agent.run(mask(prompt), str, success_criteria=[is_python], images=hint.images)
         run.code = _offer(call, _unfenced(reply))
 
@@ -59,11 +57,11 @@ def fix(call: Call) -> None:
 def code(call: Call) -> None:
     from augury_core.auggie.to_code import to_code
 
-    prompt = fill(call.body.strip(), call.variables)
+    prompt = call.prompt()
     if prompt.images:
         raise ValidationError("%%augury code takes no picture. Name the variable without braces.")
-    agent = call.agents.agent(call.word(call.arguments.one(MODEL)), call.variables)
-    with RunView(Question(agent, {}, prompt.notes, prompt.warnings)).showing() as run:
+    agent = call.agent()
+    with RunView(Question(agent, prompt.notes, prompt.warnings)).showing() as run:
         run.code = _offer(call, to_code(prompt.text, agent))
 
 

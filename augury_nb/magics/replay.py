@@ -5,15 +5,15 @@ from pathlib import Path
 
 from augury_core.errors import ValidationError, printable
 from augury_core.store.recordings import MODES, RECORDER
+from augury_nb.kernel.describe import count
 from augury_nb.magics.command import Call
-from augury_nb.widgets.markup import count
 
 CHOICES = (*MODES, "save")
 
 
 def replay(call: Call) -> None:
     mode = call.arguments.operand
-    file = call.word(re.split(r"(?:^|\s)#", call.body)[0].strip().strip("\"'"))
+    file = call.filled(re.split(r"(?:^|\s)#", call.body)[0].strip().strip("\"'"))
     if mode and mode not in CHOICES:
         raise ValidationError(f"Write %augury replay {'|'.join(CHOICES)} [FILE], and not {mode[:60]!r}.")
     if mode == "save":

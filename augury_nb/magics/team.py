@@ -10,7 +10,7 @@ from augury_nb.kernel.cell import Cell
 from augury_nb.magics.arguments import Flag
 from augury_nb.magics.command import Call
 from augury_nb.magics.template import fill
-from augury_nb.widgets.value import hide_result
+from augury_nb.widgets.cell_result import hide_result
 
 if TYPE_CHECKING:
     from augury_core import Session, Team
@@ -34,14 +34,13 @@ def team_cell(call: Call) -> "Session":
 def team_file(call: Call) -> "Session":
     from augury_core import Team
 
-    path = call.word(call.arguments.operand) or ""
-    return _start(call, Team.load(path, demo=DEMO in call.arguments), call.body)
+    return _start(call, Team.load(call.operand, demo=DEMO in call.arguments), call.body)
 
 
 def resume(call: Call) -> "Session":
     from augury_core import Session
 
-    name = call.word(call.arguments.operand) or ""
+    name = call.operand
     return_type, functions = call.return_type(), call.functions()
     session, _ = call.agents.sessions.get(name, (None, None))
     if session is None or not session.snapshot().running:

@@ -100,7 +100,9 @@ def look_up(path: str, variables: Mapping[str, Any]) -> Any:
     if not re.fullmatch(_PATH, path):
         raise ValidationError(f"{path!r} is not the name of a variable. Put the value in a variable first.")
     if name not in variables:
-        raise ValidationError(unknown_name("variable", name, variables))
+        near = get_close_matches(name, [other for other in variables if isinstance(other, str)], n=1)
+        fix = f"Did you mean {near[0]}?" if near else "Run the cell that defines or imports it first."
+        raise ValidationError(f"There is no variable named {name}. {fix}")
     value = variables[name]
     for step in _STEP.finditer(path, len(name)):
         try:
@@ -115,13 +117,6 @@ def look_up(path: str, variables: Mapping[str, Any]) -> Any:
                 f"Correct it, or write {{{{{path}}}}} to keep the braces as text."
             ) from None
     return value
-
-
-def unknown_name(what: str, name: str, known: Mapping[str, Any]) -> str:
-    """The message for a name that is not defined."""
-    near = get_close_matches(name, [other for other in known if isinstance(other, str)], n=1)
-    fix = f"Did you mean {near[0]}?" if near else "Run the cell that defines or imports it first."
-    return f"There is no {what} named {name}. {fix}"
 
 
 def _item(container: Any, key: str, variables: Mapping[str, Any]) -> Any:

@@ -32,7 +32,7 @@ class ConsoleView(LiveView):
         question: Callable[[str, str, str], Question],
         on_value: Callable[[Any], object],
     ) -> None:
-        super().__init__(self, "Augury console" if shell.has_human() else _NO_FORM)
+        super().__init__(self)
         self._start = prompt, type, model
         self._question, self._on_value = question, on_value
         self._run: FollowedRun | None = None
@@ -58,16 +58,15 @@ class ConsoleView(LiveView):
         busy = self._work is not None and not self._work.done()
         self._go.disabled, self._halt.disabled = busy, not busy
         self._panel.draw(self._run)
-        self._error.value = markup.problem(self._problem) if self._problem else ""
+        self._error.value = markup.problem(self._problem)
 
     def html(self) -> str:
         if self._run is None:
-            return markup.muted(self.label)
-        problem = markup.problem(self._problem) if self._problem else ""
-        return markup.code(markup.clipped(self._asked)) + self._run.html() + problem
+            return markup.muted(self.text())
+        return markup.code(markup.clipped(self._asked)) + self._run.html() + markup.problem(self._problem)
 
     def text(self) -> str:
-        return self.label
+        return "Augury console" if self.live else _NO_FORM
 
     def _submit(self) -> None:
         if self._work is None or self._work.done():

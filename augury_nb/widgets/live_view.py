@@ -1,6 +1,5 @@
 """The base of every view: widgets while a person watches, and static HTML for the saved notebook."""
 
-import threading
 import uuid
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -31,10 +30,8 @@ class LiveView:
     """The view's own files in ``css/``, without the suffix."""
     opened: ClassVar[list["LiveView"]] = []
 
-    def __init__(self, subject: object, label: str) -> None:
+    def __init__(self, subject: object) -> None:
         self.subject = subject
-        self.label = label
-        """The output's ``text/plain``. nbval compares it, so it holds no time and no id."""
         self.live = shell.has_human()
         """Whether there are widgets. Without them, ``build`` and ``draw`` are never called."""
         self.parts = Parts(self.complain)
@@ -46,7 +43,6 @@ class LiveView:
         self._id = f"aug-{uuid.uuid4().hex[:12]}"
         self._displayed = False
         self._root: Any = None
-        self._postponed: threading.Timer | None = None
 
     def build(self) -> Sequence[Any]:
         """The widgets from top to bottom, made with ``self.parts``."""
@@ -63,6 +59,10 @@ class LiveView:
     def text(self) -> str:
         """The view for a terminal."""
         raise NotImplementedError
+
+    def label(self) -> str:
+        """The output's ``text/plain``. nbval compares it, so it holds no time and no id."""
+        return self.text()
 
     def shows(self, subject: object) -> bool:
         """Whether the person can see ``subject`` here, so that it needs no other view."""
@@ -83,21 +83,17 @@ class LiveView:
         if self.live:
             VIEW_THREAD.next_frame(self._redraw)
 
+    def tick(self) -> None:
+        """Have the view drawn again in a second. A ``draw`` calls it while it shows a running clock."""
+        VIEW_THREAD.later(1, self.changed)
+
     def save(self) -> None:
         """Have the static HTML of a view that stays live written again. Safe from any thread."""
-        postponed, self._postponed = self._postponed, None
-        if postponed is not None:
-            postponed.cancel()
-        if shell.kernel() is not None:
-            VIEW_THREAD.next_frame(self._resave)
+        VIEW_THREAD.later(0, self._resave)
 
     def save_when_quiet(self) -> None:
         """``save`` at the next pause, or as the cell ends. The page takes long over each static copy."""
-        timer = threading.Timer(_QUIET_SECONDS, self.save)
-        earlier, self._postponed, timer.daemon = self._postponed, timer, True
-        timer.start()
-        if earlier is not None:
-            earlier.cancel()
+        VIEW_THREAD.later(_QUIET_SECONDS, self._resave)
 
     def finish(self) -> None:
         """Leave the static view in place of the widgets. Not from a log's follower: it waits for a frame."""
@@ -118,7 +114,7 @@ class LiveView:
 
     def complain(self, error: AugmentError | None) -> None:
         """Show why a click did not work, or with ``None`` stop showing it."""
-        self._complaint.value = markup.problem(error) if error else ""
+        self._complaint.value = markup.problem(str(error or ""))
 
     def _show_widgets(self) -> None:
         BRIDGE.install()
@@ -136,7 +132,7 @@ class LiveView:
             publish_display_data({**widget, "text/html": "<span></span>"})
             self._write()
         else:
-            self._publish({**widget, "text/plain": self.label})
+            self._publish({**widget, "text/plain": self.label()})
         self._root = root
         self.changed()
 
@@ -154,7 +150,7 @@ class LiveView:
             return
         paired = f" aug-after-widget {self._id}" if self.live and self.stays_live else ""
         page = f'<div class="{theme.ROOT_CLASSES} aug-static{paired}">{self.html()}</div>'
-        self._publish({"text/html": theme.style("content", *self.sheets) + page, "text/plain": self.label})
+        self._publish({"text/html": theme.style("content", *self.sheets) + page, "text/plain": self.label()})
 
     def _publish(self, bundle: dict[str, Any]) -> None:
         publish_display_data(bundle, transient={"display_id": self._id}, update=self._displayed)
@@ -168,9 +164,6 @@ class LiveView:
         if self.live:
             VIEW_THREAD.call(self.parts.close)
 
-    def __repr__(self) -> str:
-        return self.label
-
 
 @cache
 def _watch_cells() -> None:
@@ -181,8 +174,7 @@ def _watch_cells() -> None:
 def _send_what_is_due() -> None:
     # A front end may stop listening when a cell ends.
     for view in tuple(LiveView.opened):
-        if view._postponed is not None:
-            view.save()
+        VIEW_THREAD.hurry(view._resave)
     VIEW_THREAD.drain()
 
 

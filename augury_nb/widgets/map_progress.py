@@ -1,14 +1,12 @@
 """The progress bar of ``Auggie.map``."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from augury_core.auggie.progress import MapProgress
+from augury_nb.kernel.describe import count
 from augury_nb.widgets import markup
-from augury_nb.widgets.clock import every_second
 from augury_nb.widgets.live_view import LiveView
-
-if TYPE_CHECKING:
-    from augury_core.auggie.progress import MapProgress
 
 _STATES = {
     "stopped": ("stopped", "warn"),
@@ -22,13 +20,13 @@ class MapView(LiveView):
 
     sheets = ("run",)
 
-    def __init__(self, progress: "MapProgress") -> None:
-        super().__init__(progress, f"{progress.model}: {markup.count(progress.total, 'row')}")
+    def __init__(self, progress: MapProgress) -> None:
+        super().__init__(progress)
         self._progress = progress
 
     def show(self) -> None:
         super().show()
-        self.on_close += self._progress.watch(self._moved), every_second(self.changed)
+        self.on_close.append(self._progress.watch(self._moved))
         self._moved()
 
     def _moved(self) -> None:
@@ -42,11 +40,29 @@ class MapView(LiveView):
         return [self.parts.box("aug-run-top", self._status, self.parts.button("Stop", self._progress.stop))]
 
     def draw(self) -> None:
-        self._status.value = self._status_html()
+        self._status.value = self.html()
+        self.tick()
 
     def html(self) -> str:
-        self.label = self.text()
-        return self._status_html()
+        progress = self._progress
+        finished = progress.done + progress.failed
+        asked = finished - progress.reused
+        counts = self._counts() + [f"{progress.reused:,} from the checkpoint"] * bool(progress.reused)
+        time = _duration(progress.seconds)
+        left = progress.seconds / asked * (progress.total - finished) if asked >= 3 else 0
+        if not progress.reason and left >= 2:
+            time = f"about {_duration(left)} left"
+        badge = markup.badge(*_STATES[progress.reason]) if progress.reason in _STATES else ""
+        figures = markup.muted(" · ".join(filter(None, [time, markup.tokens(progress.usage)])))
+        bar = "".join(
+            f'<div class="aug-{tone}" style="width:{rows / max(progress.total, 1):.1%}"></div>'
+            for tone, rows in (("info", progress.done), ("bad", progress.failed))
+        )
+        return (
+            f'<div class="aug-run-head"><span><b>{markup.text(self._model())}</b> {" · ".join(counts)}'
+            f'</span> <span>{badge} {figures}</span></div><div class="aug-bar" role="progressbar" '
+            f'aria-valuenow="{finished}" aria-valuemax="{progress.total}">{bar}</div>'
+        )
 
     def text(self) -> str:
         progress = self._progress
@@ -59,30 +75,8 @@ class MapView(LiveView):
 
     def _counts(self) -> list[str]:
         progress = self._progress
-        counts = [f"{progress.done:,} of {markup.count(progress.total, 'row')} done"]
+        counts = [f"{progress.done:,} of {count(progress.total, 'row')} done"]
         return counts + [f"{progress.failed:,} failed"] * bool(progress.failed)
-
-    def _status_html(self) -> str:
-        progress = self._progress
-        finished = progress.done + progress.failed
-        asked = finished - progress.reused
-        counts = self._counts() + [f"{progress.reused:,} from the checkpoint"] * bool(progress.reused)
-        time = _duration(progress.seconds)
-        left = progress.seconds / asked * (progress.total - finished) if asked >= 3 else 0
-        if not progress.reason and left >= 2:
-            time = f"about {_duration(left)} left"
-        badge = markup.badge(*_STATES[progress.reason]) if progress.reason in _STATES else ""
-        model = self._model()
-        figures = markup.muted(" · ".join(filter(None, [time, markup.tokens(progress.usage)])))
-        bar = "".join(
-            f'<div class="aug-{tone}" style="width:{rows / max(progress.total, 1):.1%}"></div>'
-            for tone, rows in (("info", progress.done), ("bad", progress.failed))
-        )
-        return (
-            f'<div class="aug-run-head"><span><b>{markup.text(model)}</b> {" · ".join(counts)}'
-            f'</span> <span>{badge} {figures}</span></div><div class="aug-bar" role="progressbar" '
-            f'aria-valuenow="{finished}" aria-valuemax="{progress.total}">{bar}</div>'
-        )
 
 
 def _duration(seconds: float) -> str:

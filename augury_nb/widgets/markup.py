@@ -8,6 +8,8 @@ from typing import Any
 from augury_core.errors import printable
 from augury_core.events import Notice, ToolFinished, ToolStarted, Usage
 from augury_core.markdown import render
+from augury_core.text import one_line
+from augury_nb.kernel.describe import count
 
 MAX_CHARS = 20_000
 DOT = '<span class="aug-dot"> · </span>'
@@ -30,8 +32,7 @@ def clipped(value: str, limit: int = MAX_CHARS) -> str:
 
 def line(value: str, limit: int = 120) -> str:
     """The start of ``value`` as one line of plain text, which is not yet escaped."""
-    flat = " ".join(value[: limit * 4].split())
-    return flat if len(flat) <= limit else flat[: limit - 1] + "…"
+    return one_line(value, limit)
 
 
 def markdown(value: str) -> str:
@@ -95,12 +96,9 @@ def notice(event: Notice) -> str:
     return f'<div class="aug-notice{tone}"><span>{mark}{text(clipped(event.text, 2000))}</span>{bar}</div>'
 
 
-def problem(message: object) -> str:
-    return f'<div class="aug-notice aug-bad" role="alert">{text(clipped(str(message), 4000))}</div>'
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def problem(message: str) -> str:
+    """Nothing, if there is no message."""
+    return message and f'<div class="aug-notice aug-bad" role="alert">{text(clipped(message, 4000))}</div>'
 
 
 def tokens(usage: Usage) -> str:

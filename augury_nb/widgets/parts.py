@@ -1,6 +1,5 @@
 """Makes the stock widgets of one view, so that their clicks skip the queue and they close together."""
 
-import threading
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
@@ -56,7 +55,7 @@ class Parts:
         """A line of text whose ``value`` is whole when Enter or a button is pressed."""
         field = self._make(w.Text, classes, placeholder=placeholder, continuous_update=False)
         if on_enter is not None:
-            _Enter(field, partial(self._attempt, on_enter))
+            _call_on_enter(field, partial(self._attempt, on_enter))
         return field
 
     def close(self) -> None:
@@ -88,26 +87,15 @@ class Parts:
             self.on_error(error)
 
 
-class _Enter:
+def _call_on_enter(field: Any, action: Callable[[], object]) -> None:
     """The browser reports Enter just before the text that it commits, and no text if that is unchanged."""
 
-    def __init__(self, field: Any, action: Callable[[], object]) -> None:
-        self._action = action
-        self._timer: threading.Timer | None = None
-        field.on_msg(self._pressed)
-        field.observe(lambda _: self._fire(self._timer), "value")
-
-    def _pressed(self, field: Any, content: dict[str, Any], buffers: Sequence[bytes]) -> None:
+    def pressed(field: Any, content: dict[str, Any], buffers: Sequence[bytes]) -> None:
         if content.get("event") == "submit":
-            timer = threading.Timer(_ENTER_SECONDS, lambda: VIEW_THREAD.call(lambda: self._fire(timer)))
-            self._timer, timer.daemon = timer, True
-            timer.start()
+            VIEW_THREAD.later(_ENTER_SECONDS, action)
 
-    def _fire(self, timer: threading.Timer | None) -> None:
-        if timer is not None and timer is self._timer:
-            self._timer = None
-            timer.cancel()
-            VIEW_THREAD.call(self._action)
+    field.on_msg(pressed)
+    field.observe(lambda _: VIEW_THREAD.hurry(action), "value")
 
 
 def set_class(widget: Any, name: str, on: bool) -> None:

@@ -12,7 +12,7 @@ from augury_nb.widgets.live_view import LiveView
 from augury_nb.widgets.parts import Parts, set_visible
 from augury_nb.widgets.view_thread import VIEW_THREAD
 
-_MAX_CARDS = 5
+MAX_CARDS = 5
 _MAX_OPTIONS = 20
 _LINES_IN_VIEW = 12
 _TONES = {"approved": "good", "answered": "good", "denied": "bad"}
@@ -98,7 +98,7 @@ class RequestCards:
         view.parts.on_close.append(lambda: self._close_all_but(()))
 
     def draw(self, pending: Sequence[Request], *, enabled: bool = True) -> None:
-        shown, more = pending[:_MAX_CARDS], len(pending) - _MAX_CARDS
+        shown, more = pending[:MAX_CARDS], len(pending) - MAX_CARDS
         for request in shown:
             if request not in self._cards:
                 parts = Parts(self._view.complain)
@@ -122,7 +122,7 @@ class RequestView(LiveView):
     """A request of an agent that has no other view, such as a plain ``Auggie.run()`` in a cell."""
 
     def __init__(self, request: Request) -> None:
-        super().__init__(request, f"Request: {request.title}")
+        super().__init__(request)
         self._request = request
 
     def build(self) -> Sequence[Any]:
@@ -142,3 +142,6 @@ class RequestView(LiveView):
 
     def text(self) -> str:
         return repr(self._request)
+
+    def label(self) -> str:
+        return f"Request: {self._request.title}"

@@ -4,7 +4,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from augury_core import Auggie
@@ -13,7 +13,6 @@ from augury_core.events import Event, RunStarted
 from augury_core.tools.requests import Request
 from augury_nb.kernel import shell
 from augury_nb.widgets import markup
-from augury_nb.widgets.clock import every_second
 from augury_nb.widgets.live_view import LiveView
 from augury_nb.widgets.parts import set_visible
 from augury_nb.widgets.request_card import RequestCards
@@ -28,13 +27,13 @@ class Question:
     """A run that is about to be made."""
 
     agent: Auggie
-    arguments: dict[str, Any]
-    """For ``agent.run``."""
     notes: Sequence[str] = ()
     """What was filled into the prompt."""
     warnings: Sequence[str] = ()
     conversation: str = ""
     """Its place in a conversation, in words."""
+    arguments: dict[str, Any] = field(default_factory=dict)
+    """For ``agent.run``."""
 
 
 class FollowedRun:
@@ -56,7 +55,7 @@ class FollowedRun:
 
     @contextmanager
     def following(self, changed: Callable[[], object]) -> Iterator[None]:
-        """Enter it around the run. ``changed`` is called after each event, and each second for the clock."""
+        """Enter it around the run. ``changed`` is called after each event."""
 
         def follow(event: Event) -> None:
             if self._id is None and isinstance(event, RunStarted) and event.row is None:
@@ -66,7 +65,7 @@ class FollowedRun:
                 changed()
 
         state: State = "stopped"
-        unfollow, stop_clock = self._agent.log.follow(follow), every_second(changed)
+        unfollow = self._agent.log.follow(follow)
         try:
             # In a terminal, nothing is drawn before the end, so the agent tells of a download itself.
             with self._agent.viewed() if shell.kernel() else nullcontext():
@@ -76,7 +75,6 @@ class FollowedRun:
             state = "stopped" if isinstance(error, RunStoppedError) else "failed"
             raise
         finally:
-            stop_clock()
             unfollow()
             self._story.state, self._story.seconds = state, time.monotonic() - self._began
 
@@ -116,7 +114,7 @@ class RunPanel:
     """The widgets of a run. Each part has its own, so that a fold stays open while the reply streams."""
 
     def __init__(self, view: LiveView, *buttons: Any) -> None:
-        parts = view.parts
+        self._view, parts = view, view.parts
         self._head, self._steps, self._ending = parts.html("aug-grow"), parts.html(), parts.html()
         self._cards = RequestCards(view)
         top = parts.box("aug-run-top", self._head, *buttons)
@@ -130,6 +128,8 @@ class RunPanel:
             self._steps.value = run.story.steps_html()
             self._ending.value = run.ending_html()
             self._cards.draw(pending)
+            if run.story.state == "running":
+                self._view.tick()
 
 
 class RunView(LiveView):
@@ -138,7 +138,7 @@ class RunView(LiveView):
     def __init__(self, question: Question) -> None:
         self._agent = question.agent
         self.run = FollowedRun(question)
-        super().__init__(self.run, self.run.story.text())
+        super().__init__(self.run)
 
     @contextmanager
     def showing(self) -> Iterator[FollowedRun]:
@@ -158,7 +158,6 @@ class RunView(LiveView):
         self._panel.draw(self.run)
 
     def html(self) -> str:
-        self.label = self.text()
         return self.run.html()
 
     def text(self) -> str:

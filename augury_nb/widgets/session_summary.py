@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from augury_core.events import Phase, Reason
 from augury_core.team.snapshot import Result, Snapshot
+from augury_nb.kernel.describe import count
 from augury_nb.widgets import markup
 from augury_nb.widgets.timeline import reason_label
 from augury_nb.widgets.value import value_html
@@ -24,7 +25,7 @@ def status(snapshot: Snapshot) -> tuple[str, str]:
 
 
 def spent(snapshot: Snapshot) -> str:
-    return " · ".join(filter(None, (markup.count(snapshot.steps, "step"), markup.tokens(snapshot.usage))))
+    return " · ".join(filter(None, (count(snapshot.steps, "step"), markup.tokens(snapshot.usage))))
 
 
 def title_html(snapshot: Snapshot) -> str:

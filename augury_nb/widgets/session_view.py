@@ -20,7 +20,7 @@ from augury_nb.widgets import session_summary as summary
 from augury_nb.widgets.feed import Feed
 from augury_nb.widgets.live_view import LiveView
 from augury_nb.widgets.parts import set_visible
-from augury_nb.widgets.request_card import RequestCards, request_html
+from augury_nb.widgets.request_card import MAX_CARDS, RequestCards, request_html
 from augury_nb.widgets.sidebar import Sidebar
 from augury_nb.widgets.timeline import Timeline
 
@@ -39,7 +39,7 @@ class SessionView(LiveView):
     sheets = ("run", "session")  # The first has the style of a typed value.
 
     def __init__(self, session: "Session[Any]") -> None:
-        super().__init__(session, "<Session view>")
+        super().__init__(session)
         self._session = session
         self._timeline = Timeline(tuple(agent.id for agent in session.config.agents))
         self._events: deque[Event] = deque()
@@ -101,7 +101,7 @@ class SessionView(LiveView):
     def html(self) -> str:
         snapshot = self._catch_up()
         phases = summary.phases_html(snapshot) if snapshot.phases else ""
-        cards = "".join(request_html(request.opened) for request in snapshot.pending[:5])
+        cards = "".join(request_html(request.opened) for request in snapshot.pending[:MAX_CARDS])
         if snapshot.running:
             note = f"Saved while session {self._session.id} was running. Display it again to see where it is."
             cards += f'<div class="aug-overview">{markup.text(note)}</div>'
@@ -118,6 +118,9 @@ class SessionView(LiveView):
         if snapshot.reason is not None and (result := self._session.result):
             lines += filter(None, (result.detail, result.text))
         return "\n".join(lines)
+
+    def label(self) -> str:
+        return "<Session view>"
 
     def _note(self, event: Event) -> None:
         self._events.append(event)

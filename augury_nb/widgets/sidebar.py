@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 from augury_core.team.snapshot import AgentStatus, Snapshot
+from augury_nb.kernel.describe import count
 from augury_nb.widgets import markup, theme
 from augury_nb.widgets.parts import Parts, set_class
 
@@ -51,10 +52,10 @@ class Sidebar:
         self._counts = counts
         if self.thread is not None:
             self._read[self.thread] = counts[self.thread]
-        for name, count in counts.items():
+        for name, heard in counts.items():
             if name not in self._threads:
                 self._threads[name] = _Row(self._parts, name, partial(self._open, name))
-            unread = count - self._read.get(name, 0)
+            unread = heard - self._read.get(name, 0)
             note = f'<span class="aug-unread" title="{unread:,} unread">{unread:,}</span>'
             self._threads[name].note.value = note if unread > 0 else ""
         for key, row in self._threads.items():
@@ -67,7 +68,7 @@ class Sidebar:
                 set_class(row.widget, f"aug-{state}", state == agent.state)
         voted = agent.voted and agent.state == "parked" and snapshot.running
         row.note.value = markup.muted("✓ voted" if voted else agent.state)
-        facts = (agent.role, agent.model, markup.count(agent.steps, "step"), markup.tokens(agent.usage))
+        facts = (agent.role, agent.model, count(agent.steps, "step"), markup.tokens(agent.usage))
         row.button.tooltip = f"Write to @{agent.id}\n" + " · ".join(
             markup.line(fact) for fact in facts if fact
         )

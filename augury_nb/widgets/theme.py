@@ -7,7 +7,8 @@ from importlib.resources import files
 from augury_core.frames.palette import AGENT_COLOURS, HUMAN_COLOUR
 
 # MathJax would read a model's "$\href{...}{...}$" as a link. Versions 3 and 2 each skip one of these classes.
-ROOT_CLASSES = "aug mathjax_ignore tex2jax_ignore"
+NO_MATH_CLASSES = "mathjax_ignore tex2jax_ignore"
+ROOT_CLASSES = f"aug {NO_MATH_CLASSES}"
 
 
 def colour_class(index: int | None) -> str:

@@ -117,9 +117,8 @@ class Timeline:
                     reply.text = (reply.text + event.text)[-_LIVE_CHARS:]
             case ev.Replied():
                 self._arriving.pop(event.step, None)
-                if (
-                    self._free_form and event.text.strip() and not event.tool_calls
-                ):  # Its answer to the person.
+                if self._free_form and event.text.strip() and not event.tool_calls:
+                    # Its answer to the person.
                     self._add(partial(self._reply, event), event.agent, event.text, thread="human")
                     self.heard["human"] += 1
                 elif event.text.strip() or event.thought.strip():

@@ -1,22 +1,23 @@
 """A typed value as HTML: records as tables, and text as Markdown."""
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from enum import Enum
 from itertools import islice
 from typing import Any
 
-from IPython.core.getipython import get_ipython
 from IPython.lib.pretty import pretty
 from pydantic import BaseModel
 
 from augury_core.errors import printable
 from augury_nb.kernel.describe import is_a
-from augury_nb.widgets import markup, theme
+from augury_nb.widgets import markup
 
 MAX_ROWS = 50
 MAX_NESTED_ROWS = 10
 MAX_DEPTH = 3
+
+_SEQUENCES = (list, tuple, set, frozenset)
 
 
 def value_html(value: Any) -> str:
@@ -25,7 +26,7 @@ def value_html(value: Any) -> str:
         body = markup.markdown(value) if value.strip() else markup.muted("empty text")
     elif is_a(value, "pandas", "DataFrame"):
         body = _rows(value.head(MAX_ROWS).to_dict("records"), 0) + _more(len(value), MAX_ROWS)
-    elif value and (_fields(value) is not None or isinstance(value, list | tuple | set | frozenset)):
+    elif (_fields(value) is not None or isinstance(value, _SEQUENCES)) and value:
         body = _part(value, 0)
     else:
         body = f"<code>{markup.text(value_text(value))}</code>"
@@ -35,43 +36,6 @@ def value_html(value: Any) -> str:
 def value_text(value: Any) -> str:
     """Text of several lines as it reads, and anything else as IPython would print it."""
     return printable(value if isinstance(value, str) and "\n" in value else pretty(value))
-
-
-def show_result_well(value: Any) -> None:
-    """Have this one object look like ``value_html`` when IPython displays it as the cell's result."""
-    if isinstance(value, int | float) or is_a(value, "pandas", "DataFrame"):
-        return
-    # The style sheet comes with the run's view, just above.
-    html = f'<div class="{theme.ROOT_CLASSES}">{value_html(value)}</div>'
-    _for_this_cell("text/html", value, lambda _: html)
-    if isinstance(value, str):
-        _for_this_cell("text/plain", value, lambda _, printer, cycle: printer.text(value_text(value)))
-
-
-def show_frame_inert(frame: Any) -> None:
-    """pandas escapes a cell's HTML, but leaves MathJax to make a link of a model's ``$\\href{...}$``."""
-    if html := frame._repr_html_():
-        wrapped = f'<div class="mathjax_ignore tex2jax_ignore">{html}</div>'
-        _for_this_cell("text/html", frame, lambda _: wrapped)
-
-
-def hide_result(value: Any) -> None:
-    """Have this one object be the cell's result, ``_``, without being displayed again."""
-    _for_this_cell(None, value, lambda _: None)
-
-
-def _for_this_cell(media_type: str | None, value: Any, printer: Callable[..., object]) -> None:
-    """With no ``media_type``, ``printer`` stands in for the whole display."""
-    shell: Any = get_ipython()
-    display = shell.display_formatter
-    formatter = display.formatters[media_type] if media_type else display.ipython_display_formatter
-
-    def forget(result: object) -> None:
-        formatter.singleton_printers.pop(id(value), None)
-        shell.events.unregister("post_run_cell", forget)
-
-    formatter.singleton_printers[id(value)] = printer
-    shell.events.register("post_run_cell", forget)
 
 
 def _fields(value: Any) -> Mapping[Any, Any] | None:
@@ -91,7 +55,7 @@ def _part(value: Any, depth: int) -> str:
     fields = _fields(value)
     if isinstance(value, Enum):
         return markup.text(value.value if isinstance(value.value, str) else value.name)
-    if fields is None and not isinstance(value, list | tuple | set | frozenset):
+    if fields is None and not isinstance(value, _SEQUENCES):
         return markup.muted("None") if value is None else markup.text(markup.clipped(str(value), 2000))
     if depth >= MAX_DEPTH or not (value if fields is None else fields):
         return markup.muted(markup.line(repr(value)))

@@ -13,7 +13,7 @@ from augury_nb.kernel.bridge import Bridge
 
 Job = Callable[[], object]
 
-FRAME_SECONDS = 1 / 20
+_FRAME_SECONDS = 1 / 20
 _MAX_FRAME_SECONDS = 1
 _MAX_SHARE_OF_A_CORE = 0.1
 _DRAIN_SECONDS = 10
@@ -25,6 +25,7 @@ class ViewThread:
         self._jobs: deque[Job] = deque()
         self._frame: dict[Job, None] = {}
         self._next_frame = 0.0
+        self._due: dict[Job, float] = {}
         self._thread: threading.Thread | None = None
 
     def call(self, job: Job) -> None:
@@ -40,8 +41,20 @@ class ViewThread:
                 self._frame[job] = None
                 self._rouse()
 
+    def later(self, seconds: float, job: Job) -> None:
+        """Run ``job`` once, ``seconds`` after it was last asked for."""
+        with self._wake:
+            self._due[job] = time.monotonic() + seconds
+            self._rouse()
+
+    def hurry(self, job: Job) -> None:
+        """If ``job`` was put off with ``later``, run it soon instead."""
+        with self._wake:
+            if self._due.pop(job, None) is not None:
+                self.call(job)
+
     def drain(self) -> None:
-        """Return when all that was asked for has run. Never call it while holding a log's lock."""
+        """Return when all but the ``later`` jobs have run. Never call it while holding a log's lock."""
         if self._thread in (None, threading.current_thread()):
             return
         done = threading.Event()
@@ -65,15 +78,20 @@ class ViewThread:
             _attempt(job)
         # Heavy frames come less often: they would slow the agents, and Jupyter drops a flood of messages.
         gap = min((time.thread_time() - cpu) / _MAX_SHARE_OF_A_CORE, _MAX_FRAME_SECONDS)
-        self._next_frame = began + max(gap, FRAME_SECONDS)
+        self._next_frame = began + max(gap, _FRAME_SECONDS)
 
     def _take(self) -> Job:
         with self._wake:
             while not self._jobs:
-                wait = self._next_frame - time.monotonic() if self._frame else None
-                if wait is not None and wait <= 0:
-                    return self._run_frame
-                self._wake.wait(wait)
+                due = self._due | ({self._run_frame: self._next_frame} if self._frame else {})
+                job = min(due, key=due.__getitem__, default=None)
+                if job is None:
+                    self._wake.wait()
+                elif (wait := due[job] - time.monotonic()) > 0:
+                    self._wake.wait(wait)
+                else:
+                    self._due.pop(job, None)
+                    return job
             return self._jobs.popleft()
 
     def _work(self) -> None:

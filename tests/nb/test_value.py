@@ -34,6 +34,10 @@ def test_records_of_any_kind_are_a_table(value):
     assert "<th>host</th></tr></thead><tbody><tr><td>a</td>" in value_html(value)
 
 
+def test_a_value_that_is_neither_true_nor_false_is_shown():
+    assert "array([1, 2])" in value_html(pd.Series([1, 2]).to_numpy())
+
+
 def test_leaves_read_as_a_person_would_write_them():
     html = value_html(Record([Level.HIGH, datetime.date(2024, 1, 2), 1.5]))
     assert "<td>high, 2024-01-02, 1.5</td>" in html
