@@ -103,6 +103,20 @@ def test_only_that_one_display_of_the_value_is_changed(kernel, mock):
     assert [list(output) for output in kernel.run("x").outputs] == [["text/plain"]]
 
 
+def test_the_clock_moves_while_the_model_is_silent(kernel, mock):
+    answer, seen = threading.Event(), set()
+    mock.queue(Say("At last.", gate=answer))
+    cell = kernel.send("%augury ask Go")
+
+    def clock_has_moved():
+        seen.update(re.findall(r">(\d+) s<", str(kernel.widgets)))
+        return len(seen) >= 3
+
+    kernel.until(clock_has_moved)
+    answer.set()
+    assert "At last." in kernel.finished(cell).html
+
+
 def test_stop_cancels_the_call_and_fails_the_cell(kernel, mock):
     mock.disconnected.clear()
     mock.queue(Say("Once upon a time", midway=threading.Event()))
