@@ -40,6 +40,8 @@ class LiveView:
         self.closed = False
         self.on_screen = True
         """False once its output was cleared, or was lost in a reload of the page."""
+        self.reloaded = False
+        """Whether the page was loaded again. From then on, JupyterLab drops updates to the static HTML."""
         self._id = f"aug-{uuid.uuid4().hex[:12]}"
         self._displayed = False
         self._root: Any = None
@@ -168,7 +170,7 @@ class LiveView:
 @cache
 def _watch_cells() -> None:
     shell.around_cells(before=_close_replaced, after=_send_what_is_due)
-    BRIDGE.on_reload = _count_views_anew
+    BRIDGE.on_reload = _page_reloaded
 
 
 def _send_what_is_due() -> None:
@@ -186,7 +188,7 @@ def _close_replaced() -> None:
             view.close()
 
 
-def _count_views_anew() -> None:
+def _page_reloaded() -> None:
     for view in tuple(LiveView.opened):
         if view._root is not None:
-            view._root._view_count = 0
+            view.reloaded, view._root._view_count = True, 0

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 _WORTH_SAVING = (TurnStarted, TurnEnded, PhaseChanged, RequestOpened, RequestSettled)
 _SAVED_ENTRIES = 200
 _SAVED_CHARS = 200_000
+_NOT_SAVED = "Since the page was reloaded, the saved copy of this view is behind. Display the session again."
 
 
 class SessionView(LiveView):
@@ -44,6 +45,7 @@ class SessionView(LiveView):
         self._timeline = Timeline(tuple(agent.id for agent in session.config.agents))
         self._events: deque[Event] = deque()
         self._result_at = -1
+        self._saved_copy_is_behind = False
 
     def show(self) -> None:
         log = self._session.log
@@ -68,6 +70,7 @@ class SessionView(LiveView):
         send = partial(self._do, self._send)
         self._draft = parts.field("Message everyone, or @agent …", send, "aug-grow")
         self._composer = parts.box("aug-composer aug-actions", self._draft, parts.button("Send", send))
+        self._not_saved = parts.html(value=f'<div class="aug-overview">{_NOT_SAVED}</div>')
         frame = parts.box(
             "aug-session aug-column",
             parts.box("aug-top aug-actions", self._title, self._stop, self._resume),
@@ -78,6 +81,7 @@ class SessionView(LiveView):
             self._result,
             self._cards.widget,
             self._composer,
+            self._not_saved,
         )
         return [frame]
 
@@ -97,6 +101,7 @@ class SessionView(LiveView):
         set_visible(self._stop, writable and snapshot.running)
         set_visible(self._resume, writable and not snapshot.running and unfinished)
         set_visible(self._composer, writable)
+        set_visible(self._not_saved, self._saved_copy_is_behind)
 
     def html(self) -> str:
         snapshot = self._catch_up()
@@ -124,6 +129,7 @@ class SessionView(LiveView):
 
     def _note(self, event: Event) -> None:
         self._events.append(event)
+        self._saved_copy_is_behind |= self.reloaded and isinstance(event, _WORTH_SAVING)
         self.changed()
         if isinstance(event, TurnEnded) and event.reason is not Reason.IDLE:
             self.save()

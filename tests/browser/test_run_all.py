@@ -74,7 +74,10 @@ def test_a_reload_while_a_cell_waits_loses_nothing(lab, ipykernel):
     notebook.reload()
 
     expect(messages).to_have_text(before)
+    behind = notebook.output(1).get_by_text("the saved copy of this view is behind")
+    expect(behind).to_be_hidden()
     notebook.button("Approve").click()
+    expect(behind).to_be_visible()
     expect(notebook.output(1).locator(".aug-live .aug-result")).to_contain_text(ANSWER["cause"])
     notebook.run(2)
     expect(notebook.output(2)).to_contain_text("42")
