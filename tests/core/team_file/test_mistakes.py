@@ -74,6 +74,10 @@ def refusal(text):
         (TWO + "tools:\n\u00a0\u00a0shell: {}", 5, "U+00A0"),
         (TWO + "task: \x00", 4, "U+0000"),
         (TWO + "task: !!python/object/apply:os.getcwd []", 4, "plain values only"),
+        (TWO + "max_steps:5\ntask: x", 4, "a space after the key's colon"),
+        (TWO + "protocol: light", 4, "not 'light'. Its keys are: mode, participants"),
+        (TWO + "roles:\n  critic: Check it.", 5, "Its keys are: prompt, description"),
+        (TWO + 'task: "\\ud83d\\udd27"', 4, "Write an emoji as itself"),
         (TWO + "---\ntask: x", 4, "one team"),
         ("```yaml\n" + TWO + "```", 1, "Remove the ```"),
     ],
@@ -96,6 +100,35 @@ def test_a_mistake_is_named_with_its_line(text, line, says):
 )
 def test_a_file_without_agents_says_what_to_do(text, says):
     assert says in refusal(text)
+
+
+@pytest.mark.parametrize(
+    ("rest", "says"),
+    [
+        ("task: Fix bug #12 today", "task ends at the '#'"),
+        ("  role_custom: Watch #general", r"agents\[1\].role_custom ends at the '#'"),
+        ("budget: {tokens: 100.000}", "budget.tokens has a decimal point"),
+        ("tools: {shell: {blocked: [“curl”]}}", r"tools.shell.blocked\[0\] has curly quotes"),
+    ],
+)
+def test_a_value_that_yaml_reads_otherwise_than_meant_is_warned_of(rest, says):
+    with pytest.warns(UserWarning, match=f"team.yaml, line 4: {says}"):
+        from_text(TWO + rest, "team.yaml")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("written", "task"),
+    [
+        ("'Fix bug #12'", "Fix bug #12"),
+        ("|\n  Fix bug #12", "Fix bug #12"),
+        ("Fix it # soon", "Fix it"),
+        ("Port it to C#", "Port it to C#"),
+        ("“Hello”", "“Hello”"),
+    ],
+)
+def test_a_task_that_is_read_as_meant_brings_no_warning(written, task):
+    assert from_text(f"{TWO}task: {written}").config.task == task
 
 
 def test_a_file_that_cannot_be_read_is_named(tmp_path):

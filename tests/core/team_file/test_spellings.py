@@ -242,6 +242,11 @@ surfaces:
     assert (nested.chat_detail("discord"), nested.chat_detail("slack")) == ("quiet", "summary")
 
 
+def test_a_surfaces_mode_is_read_in_any_case():
+    discord = "{mode: Interact, bots: [{agent_id: ann, token_env: T, channel_id: 1}]}"
+    assert load(f"{THREE}surfaces: {{discord: {discord}}}", check_schema=False).bots[0].inbound
+
+
 def test_a_service_that_is_off_needs_none_of_its_variables():
     config = load(f"""{THREE}
 slack: {{enabled: false}}

@@ -50,7 +50,7 @@ class Slack(Section):
     """A Slack webhook that is sent what happens."""
 
     enabled: bool = True
-    mode: Literal["observe"] = "observe"
+    mode: Annotated[Literal["observe"], AnyCase] = "observe"
     url_env: Variable = ""
     """The name of the variable that holds the webhook's address."""
     webhook: _Webhook | None = None
@@ -71,7 +71,7 @@ def unless_disabled(section: object) -> object:
 
 class _Discord(Section):
     enabled: bool = True
-    mode: Literal["observe", "interact"] = "observe"
+    mode: Annotated[Literal["observe", "interact"], AnyCase] = "observe"
     """With interact, a bot is inbound unless it says otherwise."""
     mirror: Annotated[Mirror | None, BeforeValidator(unless_disabled)] = None
     webhook: Annotated[Mirror | None, BeforeValidator(unless_disabled)] = None

@@ -19,6 +19,8 @@ _ADVICE = {
     "mapping values are not allowed": "Check the indentation, and quote text that holds ': '",
     "cannot start any token": "Indent with spaces and not tabs, and quote text that starts with @, ` or %",
     "tab character": "Indent with spaces and not tabs",
+    "Unicode character escape": "Write an emoji as itself, and not as the two escapes that JSON makes of it",
+    "expected ':'": "Put a space after the key's colon, and check the indentation",
     "escape": "Within double quotes a backslash starts an escape, so use single quotes",
     "hexdecimal": "Within double quotes a backslash starts an escape, so use single quotes",
     "expected ',' or": "Close the bracket, and quote a ${VARIABLE} that stands within brackets",

@@ -1,6 +1,7 @@
 """Reading a team file, from a path, from text or from a mapping."""
 
 import os
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import reduce
@@ -14,6 +15,7 @@ from augury_core.errors import TeamFileError, printable
 from augury_core.limits import AGENTS, TEAM_FILE_BYTES
 from augury_core.team.file.config import TeamConfig
 from augury_core.team.file.document import read_mapping, read_yaml
+from augury_core.team.file.doubts import doubts
 from augury_core.team.file.problems import first_problem, message
 from augury_core.team.file.references import resolved
 from augury_core.team.file.section import Place, Problem
@@ -52,12 +54,12 @@ def from_path(path: str | os.PathLike[str]) -> TeamFile:
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise TeamFileError(f"{name}, line {line}: This is not UTF-8 text. Save the file as UTF-8.") from None
-    return _load(lambda lines: read_yaml(text, lines), name, str(file.resolve()))
+    return _from_yaml(text, name, str(file.resolve()))
 
 
 def from_text(text: str, source: str = "") -> TeamFile:
     """Read a team from YAML. Errors name ``source``, and the line."""
-    return _load(lambda lines: read_yaml(text.removeprefix("\ufeff"), lines), source or "Team file", source)
+    return _from_yaml(text.removeprefix("\ufeff"), source or "Team file", source)
 
 
 def from_mapping(mapping: Mapping[str, Any], *, lenient: bool = False) -> TeamFile:
@@ -66,16 +68,23 @@ def from_mapping(mapping: Mapping[str, Any], *, lenient: bool = False) -> TeamFi
     With ``lenient``, an unset ``${VARIABLE}`` is no error, so that a stored session opens anywhere. In text
     it stays as it stands. In place of anything else the default applies, and a bot that needs it is left out.
     """
-    return _load(lambda lines: read_mapping(mapping), "Team", "", lenient=lenient)
+    return _load(lambda: read_mapping(mapping), "Team", "", {}, lenient=lenient)
+
+
+def _from_yaml(text: str, name: str, source: str) -> TeamFile:
+    lines: dict[Place, int] = {}
+    file = _load(lambda: read_yaml(text, lines), name, source, lines)
+    for doubt in doubts(file.raw, text, lines):
+        warnings.warn(message(doubt, name, lines), stacklevel=4)
+    return file
 
 
 def _load(
-    read: Callable[[dict[Place, int]], Any], name: str, source: str, *, lenient: bool = False
+    read: Callable[[], Any], name: str, source: str, lines: Mapping[Place, int], *, lenient: bool = False
 ) -> TeamFile:
     secrets.remember_environment()
-    lines: dict[Place, int] = {}
     try:
-        raw = read(lines)
+        raw = read()
         _check_outline(raw, name)
         data, unset = expand(raw)
         if lenient:

@@ -50,10 +50,12 @@ def first_problem(invalid: pydantic.ValidationError) -> Problem:
     if kind == "value_error":
         return Problem(place, error["msg"].removeprefix("Value error, "))
     if expected := _MUST_BE.get(kind.partition("_")[0]):
-        quote = (
-            ". Quote text that holds ': ' or starts with a bracket" if expected == "text" and value else ""
-        )
-        return Problem(place, f"must be {expected}, not {_shown(value)}{quote}")
+        advice = ""
+        if expected == "text" and value:
+            advice = ". Quote text that holds ': ' or starts with a bracket"
+        elif kind == "model_type" and (keys := _keys_at(place)):
+            advice = f". Its keys are: {', '.join(keys)}"
+        return Problem(place, f"must be {expected}, not {_shown(value)}{advice}")
     return Problem(place, f"{error['msg'].replace('Input should', 'must')}, not {_shown(value)}")
 
 
