@@ -1,9 +1,13 @@
 """The command's environment: the ``.env`` files that it reads, and the one that the wizard writes."""
 
 import os
+import warnings
+from collections.abc import Mapping
 from pathlib import Path
 
-from dotenv import dotenv_values, set_key
+from dotenv import set_key
+from dotenv.main import resolve_variables
+from dotenv.parser import parse_stream
 
 from augury_core import limits, secrets
 from augury_core.errors import ValidationError
@@ -19,15 +23,31 @@ def read_env_files() -> None:
     """Fill in unset variables. The first value found wins, and the shell's comes before any file's."""
     for folder in (Path.cwd, home, older_home):  # In turn, because ./.env may set AUGURY_HOME.
         path = folder() / ".env"
-        if not os.path.isfile(path):
-            continue
-        try:
-            for name, value in dotenv_values(path, encoding="utf-8-sig").items():
+        for name, value in _values(path).items() if os.path.isfile(path) else ():
+            try:
                 if value:
                     os.environ.setdefault(name, value)
-        except ValueError:
-            raise ValidationError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+            except ValueError:
+                raise ValidationError(
+                    f"{path}: {name} holds a character that the environment cannot. "
+                    "Remove it, or use a UTF-8 locale."
+                ) from None
     secrets.remember_environment()
+
+
+def _values(path: Path) -> Mapping[str, str | None]:
+    """``dotenv_values`` names no file when it skips a line, and its ``${NAME}`` overrules the shell's."""
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            entries = list(parse_stream(file))
+    except UnicodeDecodeError:
+        raise ValidationError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    for text, start in (entry.original for entry in entries if entry.error):
+        first = start + text.removesuffix(text.lstrip()).count("\n")
+        last = start + text.rstrip().count("\n")
+        where = f"line {first}" if first == last else f"lines {first} to {last}"
+        warnings.warn(f"{path}, {where}: skipped. Write NAME=value, and close any quotes.", stacklevel=1)
+    return resolve_variables([(entry.key, entry.value) for entry in entries if entry.key], override=False)
 
 
 def check_limits() -> None:

@@ -83,6 +83,28 @@ def test_a_broken_environment_is_named(folder, augury):
     assert "error: AUGURY_MAX_AGENTS must be a whole number" in augury("sessions").err
 
 
+def test_what_is_skipped_in_an_env_file_is_named_by_its_lines_and_not_quoted(folder, augury):
+    (folder / ".env").write_text('ONE=1\n\nTWO: hidden\nTHREE="open\nFOUR="4"\nFIVE=5\n')
+    ran = augury("sessions", "list", "--json")
+    assert [line.partition(": skipped")[0] for line in ran.err.splitlines()] == [
+        f"warning: {folder / '.env'}, line 3",
+        f"warning: {folder / '.env'}, lines 4 to 5",
+    ]
+    assert (ran.code, os.environ["ONE"], os.environ["FIVE"], "hidden" in ran.err) == (0, "1", "5", False)
+
+
+def test_a_reference_in_an_env_file_takes_the_value_that_won(folder, augury):
+    os.environ["TEAM_HOST"] = "shell"
+    (folder / ".env").write_text("TEAM_HOST=file\nTEAM_PATH=v1\nTEAM_PLACE=${TEAM_HOST}/${TEAM_PATH}\n")
+    augury("sessions")
+    assert os.environ["TEAM_PLACE"] == "shell/v1"
+
+
+def test_a_value_that_no_environment_can_hold_names_its_variable(folder, augury):
+    (folder / ".env").write_text("TEAM_NOTE=a\0b\n")
+    assert ".env: TEAM_NOTE holds a character" in augury("sessions").err
+
+
 def test_a_debug_log_that_cannot_be_written_names_its_variable(folder, augury):
     (folder / "fake.yaml").write_text(FILES["fake.yaml"])
     os.environ["AUGURY_INK_DEBUG"] = "gone/log"
