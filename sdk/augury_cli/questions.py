@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Sequence
+from getpass import getpass
 
 from augury_cli.console import ERR, inert, note
 from augury_core.errors import ValidationError
@@ -26,6 +27,8 @@ def ask(
             answer = _read(label, words, hidden).strip() or default
         except EOFError:
             raise ValidationError(f"The input ended before this was answered: {question}") from None
+        except UnicodeDecodeError:
+            raise ValidationError("Standard input is not UTF-8 text. Convert it to UTF-8.") from None
         if (complaint := check(answer)) is None:
             return answer
         note(f"  {complaint}", "yellow")
@@ -57,19 +60,17 @@ def show_options(options: Sequence[str]) -> None:
 
 
 def _read(label: str, words: Sequence[str], hidden: bool) -> str:
-    if not at_terminal():
-        ERR.print(label, end="")
-        if not (sys.stdin and sys.stdin.isatty()):
-            line = sys.stdin.readline() if sys.stdin else ""
-            ERR.print()
-            if not line:
-                raise EOFError
-            return line
-        from getpass import getpass
+    if at_terminal():
+        from prompt_toolkit import prompt
+        from prompt_toolkit.completion import WordCompleter
 
+        completer = WordCompleter(list(words), ignore_case=True, match_middle=True, sentence=True)
+        return prompt(label, completer=completer if words else None, is_password=hidden)
+    ERR.print(label, end="")
+    if sys.stdin and sys.stdin.isatty():
         return getpass("") if hidden else input()
-    from prompt_toolkit import prompt
-    from prompt_toolkit.completion import WordCompleter
-
-    completer = WordCompleter(list(words), ignore_case=True, match_middle=True, sentence=True)
-    return prompt(label, completer=completer if words else None, is_password=hidden)
+    line = sys.stdin.buffer.readline() if sys.stdin else b""
+    ERR.print()
+    if not line:
+        raise EOFError
+    return line.decode("utf-8-sig")

@@ -308,3 +308,12 @@ def test_a_prompt_saved_on_windows_reaches_the_model_as_any_other(mock, augury):
     mock.queue("ok")
     augury("ask", "-m", "openai:mock", stdin=b"\xef\xbb\xbfOne\r\ntwo\r\n")
     assert last_text(mock.requests[0].body) == "One\ntwo"
+
+
+def test_piped_answers_that_are_not_text_are_a_named_error(augury):
+    assert "error: Standard input is not UTF-8" in augury("run", "--reconfigure", stdin=b"\xff\n").err
+
+
+def test_a_piped_yes_from_windows_is_a_yes(stored, augury):
+    assert augury("sessions", "rm", "one", stdin=b"\xef\xbb\xbfy\r\n").code == 0
+    assert not stored_sessions()
