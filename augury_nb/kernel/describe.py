@@ -3,6 +3,7 @@
 import inspect
 import sys
 from contextlib import suppress
+from numbers import Real
 from typing import Any, NamedTuple
 
 from augury_core.secrets import mask
@@ -26,7 +27,7 @@ def describe(value: Any) -> Description:
     if isinstance(value, str):
         short = len(value) <= 40
         return Description(value, repr(mask(value)) if short else f"{len(value):,} characters of text")
-    if value is None or isinstance(value, int | float):
+    if value is None or isinstance(value, Real):
         return Description(str(value), str(value))
     if is_a(value, "pandas", "DataFrame"):
         return _table(value, "DataFrame")

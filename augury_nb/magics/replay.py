@@ -23,9 +23,9 @@ def replay(call: Call) -> None:
     if mode:
         RECORDER.use(mode, file)
     state = _state(RECORDER.mode)
-    if not mode:
+    if not mode and RECORDER.mode != "off":
         state += f" The mode is {RECORDER.mode}."
-    elif state != _state(mode):
+    elif mode and state != _state(mode):
         state += f" AUGURY_REPLAY={RECORDER.mode} overrides {mode}."
     print(printable(state))
 

@@ -30,3 +30,9 @@ def test_an_override_from_outside_is_told_and_a_bad_mode_is_refused(shell, monke
     monkeypatch.setenv("AUGURY_REPLAY", "off")
     assert shell.run("%augury replay on").printed == "Replay is off. AUGURY_REPLAY=off overrides on.\n"
     assert "on|only|refresh|off|save" in shell.attempt("%augury replay runs.jsonl").printed
+
+
+def test_the_mode_is_told_once(shell):
+    assert shell.run("%augury replay").printed == "Replay is off.\n"
+    shell.run("%augury replay on")
+    assert shell.run("%augury replay").printed.endswith("are replayed. The mode is on.\n")

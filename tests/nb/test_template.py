@@ -144,3 +144,8 @@ def test_a_huge_template_of_unclosed_braces_is_read(unit):
     # At this size, quadratic time would run into the suite's time-out.
     template = "{" + unit * 300_000
     assert fill(template, {}).text == template
+
+
+def test_a_number_from_a_frame_is_reported_by_its_value():
+    filled = fill("{df.n[0]}", {"df": pd.DataFrame({"n": [7]})})
+    assert (filled.text, filled.notes) == ("7", ("{df.n[0]}: 7",))
