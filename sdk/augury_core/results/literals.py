@@ -1,12 +1,9 @@
-"""Finds values in text, spelled as JSON or as Python. Every function takes linear time."""
+"""Reads a value that is spelled as JSON or as Python. Every function takes linear time."""
 
 import ast
 import json
 import re
 import warnings
-from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass
 from decimal import Decimal
 from itertools import pairwise
 from typing import Any
@@ -18,34 +15,7 @@ _STRING = r""""[^"\\]*(?:\\.[^"\\]*)*"|'[^'\\]*(?:\\.[^'\\]*)*'"""
 _PIECE = re.compile(rf"""{_STRING}|[\[\]{{}}()"']""", re.S)
 _FENCE = re.compile(r"(`{3,})(?:[\w+-]*[ \t]*\r?\n|json\b)?")
 _WORDS = {"true": True, "false": False, "null": None, "True": True, "False": False, "None": None}
-_DENIAL = re.compile(r"(?:\b(?:not|never|cannot|unable)|n['\u2019]t)\b[^.,:;!?\n]*\Z", re.I)
 _PYTHON_CHARS = 2**20  # Python's parser needs some hundred bytes of memory for each character.
-_IN_PROSE = re.compile(
-    r"""
-      \[\ \]|(?<=\w)\[-?\d+\]  # a check box, an index
-    | (?P<array>\[(?=\s*(?:[-\d"'\[\]{(]|(?:[Tt]rue|[Ff]alse|null|None)\b))|\((?=[-\d"'\[{][^()]*,))
-    | (?P<object>\{(?=\s*(?:["'}]|-?\w+\s*:)))
-    | (?P<aside>\[[^\[\]{}]*\]|\{[^\[\]{}]*\})
-    | (?P<unclear>[\[{])
-    | (?P<string>(?<![\w\\])(?:"(?:[^"\\\n]|\\.){0,4096}"|'(?:[^'\\\n]|\\.){0,4096}'(?!\w)))
-    | (?P<number>(?<![\w.])(?:[-\u2212\u2013√±][$€£]?|(?i:minus|negative)\ )?\.?\d(?:[\w.,:/^+-]*\w)?
-        (?:\ ?%|\ (?i:hundred|thousand|[mb]illion|trillion|dozen)\b)?)  # with all that changes its worth
-    | (?P<boolean>\b(?:[Tt]rue|[Ff]alse)\b)
-    | (?P<null>\b(?:null|None(?!\ of))\b)
-    | \w+(?:-\w+)*
-    """,
-    re.X,
-)
-
-
-@dataclass(frozen=True, slots=True)
-class Found:
-    """Something in prose that looks like a value. It may still fail to parse."""
-
-    kind: str
-    """A type of JSON Schema, or ``unclear``."""
-    start: int
-    end: int
 
 
 def parse(text: str, *, exact: bool = False) -> Any:
@@ -87,35 +57,9 @@ def end_of(text: str, start: int) -> int | None:
     return None
 
 
-def in_prose(text: str, position: int = 0) -> Iterator[Found]:
-    """The outermost values. Brackets that never close run to the end, lest a part pass for the whole."""
-    while match := _IN_PROSE.search(text, position):
-        kind, position = match.lastgroup, match.end()
-        if kind in ("array", "object", "unclear"):
-            position = end_of(text, match.start()) or len(text)
-        if kind and kind != "aside":
-            yield Found(kind, match.start(), position)
-
-
-def is_denied(text: str, found: Found) -> bool:
-    """Whether its clause says no before it, as in "That cannot be true" or "I am unable to count to 3"."""
-    return bool(_DENIAL.search(text, max(0, found.start - 80), found.start))
-
-
-def end_of_value_around(text: str, index: int, start: int) -> int | None:
-    """The end of the array or object, from ``start`` on, that has ``index`` inside one of its strings."""
-    if any(text.find(bracket, start, index) >= 0 for bracket in "[{("):
-        found = next((found for found in in_prose(text, start) if found.end > index), None)
-        if found and found.start < index and found.kind in ("array", "object"):
-            with suppress(ValueError):
-                parse(text[found.start : found.end])
-                return found.end
-    return None
-
-
 def _refuse_depth_of(text: str) -> None:
     limit, depth = limits.VALUE_DEPTH.value, 0
-    if text.lstrip()[:1] not in ("[", "{", "(") or sum(map(text.count, "[{(")) <= limit:
+    if len(text) <= limit or sum(map(text.count, "[{(")) <= limit or text.lstrip()[:1] not in ("[", "{", "("):
         return
     for piece in _PIECE.finditer(text):
         if piece[0] in ("'", '"'):

@@ -9,7 +9,7 @@ from typing import Any
 
 from augury_core.backend import Answer
 from augury_core.errors import AugmentParseError, ValidationError
-from augury_core.results import literals, schemas, tags
+from augury_core.results import literals, prose, schemas, tags
 
 _INFERRED: dict[str, type] = {kind.__name__: kind for kind in (int, float, bool, str, list, dict)}
 _WRAPPER = re.compile(r"""\{\s*["']result["']\s*:""")
@@ -114,6 +114,8 @@ class _Asked(ResultType):
         self._is_text = self._takes_text and self._kinds == {"string"}
         objects = [option for option in options if "object" in schemas.kinds(option)]
         self._keys = {key for option in objects for key in option.get("properties", ["result"])}
+        self._has_only_defaults = any(o.get("properties") and not o.get("required") for o in objects)
+        self._choices = [choice for option in options for choice in schemas.choices(option) or ()]
 
     def dump(self, value: Any) -> Any:
         return self._validator.dump(value)
@@ -159,7 +161,7 @@ class _Asked(ResultType):
         return self._in_prose(text)
 
     def _whole(self, text: str, data: Any, *, tagged: bool) -> Parsed:
-        if schemas.kind_of(data) in ("number", "boolean", "null") and "string" in self._kinds:
+        if "string" in self._kinds and schemas.kind_of(data) in ("number", "boolean", "null"):
             with suppress(AugmentParseError):
                 return self._fit(data)
             if data is not None or not self._takes_text:
@@ -174,9 +176,12 @@ class _Asked(ResultType):
         if not isinstance(data, dict):
             return self._fit(data)
         if "result" not in data:
-            self._refuse_other_wrapper(data)
+            if data and self._keys.isdisjoint(data) and "result" not in self._keys:
+                self._refuse_strange_keys(data)
             return self._fit(data)
         if not self._keys & data.keys():
+            if error := data.get("error"):
+                raise AugmentParseError(f"The reply reports an error beside its result: {error!s:.200}")
             said = data.get("explanation")
             return self._fit(data["result"], said if isinstance(said, str) else None)
         if len(data) > 1 or self._is_object:
@@ -186,37 +191,44 @@ class _Asked(ResultType):
             return self._fit(first)
         return self._fit(second)
 
-    def _refuse_other_wrapper(self, data: dict[str, Any]) -> None:
-        """Ignoring that key as one too many would leave a record of nothing but defaults."""
-        if "result" in self._keys or self._keys & data.keys():
-            return
+    def _refuse_strange_keys(self, data: dict[str, Any]) -> None:
+        """Ignoring every key as one too many would leave a record of nothing but defaults."""
         for key, inner in data.items():
             if isinstance(inner, dict) and self._keys & inner.keys():
                 raise AugmentParseError(f"The fields belong at the top, and not inside {key[:80]!r}.")
+        if self._has_only_defaults:
+            raise AugmentParseError(f"The object has none of the fields of {self.sketch[:1000]}.")
 
     def _in_prose(self, text: str) -> Parsed:
-        structures: dict[str, literals.Found] = {}
-        scalars: dict[str, literals.Found] = {}
-        denied = False
-        for found in literals.in_prose(text):
-            spelled = text[found.start : found.end]
-            if found.kind in ("object", "array", "unclear"):
-                if found.kind in self._kinds or (found.kind == "object" and _WRAPPER.search(spelled)):
-                    structures[spelled] = found
-                elif found.kind == "object":
-                    scalars[spelled] = found  # It may be the answer, so a number beside it is a guess.
-            elif found.kind in self._kinds and not self._is_text:
-                scalars[spelled] = found
-                denied = denied or literals.is_denied(text, found)
-        candidates = structures or ({} if denied else scalars)
-        if not candidates:
+        from augury_core.results.mentions import is_answer  # Its patterns take milliseconds to compile.
+
+        structures, scalars = self._candidates(text)
+        if not (places := structures or scalars):
             raise AugmentParseError(f"The reply holds no value of the type {self.sketch[:1000]}.")
-        first = _only(map(self._candidate, candidates))
-        found = next(iter(candidates.values()))
-        around = re.sub(
-            r"```\w*", "", f"{text[: found.start].rstrip()}\n{text[found.end :].lstrip()}"
-        ).strip()
-        return replace(first, explanation=first.explanation or (around if structures else text) or None)
+        spellings = dict.fromkeys(text[found.start : found.end] for found in places)
+        parsed = _only(map(self._candidate, spellings))
+        if not is_answer(text, places, parsed.data, self._choices):
+            raise AugmentParseError(
+                f"The reply mentions {next(iter(spellings))[:80]}, but does not give it as the answer. "
+                "If you have an answer, give the value with no other words."
+            )
+        around = f"{text[: places[0].start].rstrip()}\n{text[places[0].end :].lstrip()}"
+        said = re.sub(r"```\w*", "", around).strip() if structures else text
+        return replace(parsed, explanation=parsed.explanation or said or None)
+
+    def _candidates(self, text: str) -> tuple[list[prose.Found], list[prose.Found]]:
+        """The arrays and objects that may be the answer, and what may be if there are none."""
+        structures, scalars = [], []
+        for found in prose.values(text):
+            if found.kind in ("object", "array"):
+                wraps = found.kind == "object" and _WRAPPER.search(text, found.start, found.end)
+                if found.kind in self._kinds or wraps:
+                    structures.append(found)
+                elif found.kind == "object":
+                    scalars.append(found)  # It may be the answer, so a number beside it is a guess.
+            elif found.kind in self._kinds and not self._is_text:
+                scalars.append(found)
+        return structures, scalars
 
     def _candidate(self, spelled: str) -> Parsed:
         spelled = "-" + spelled[1:] if spelled.startswith("\u2212") else spelled

@@ -4,7 +4,8 @@ import re
 from dataclasses import dataclass, field
 
 from augury_core.errors import AugmentParseError
-from augury_core.results.literals import end_of, end_of_value_around
+from augury_core.results.literals import end_of
+from augury_core.results.prose import end_of_value_around
 
 _REASONING = re.compile(r"<(think|thinking|reasoning|thought)>")
 _OPENING = re.compile(r"<augment-agent-(result|message|type)>")

@@ -7,15 +7,17 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import reduce
+from functools import lru_cache, reduce
 from operator import getitem
 from types import MappingProxyType
 from typing import Annotated, Any, NoReturn, TypedDict, is_typeddict
 
 import pydantic
 from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import to_json
 
-from augury_core.results.schemas import Schema, misread_leaf, not_null
+from augury_core.results.leaves import LeafCheck
+from augury_core.results.schemas import Schema, not_null
 
 ACCOUNT_CHARS = 1700
 """Leaves room for the sentences around an account, within 2,000 characters."""
@@ -38,29 +40,30 @@ class Validator:
         except Exception as error:
             raise TypeError(str(error).split("\n")[0].split(". Set `arbitrary")[0].rstrip(".")) from error
         self._annotation = annotation
+        self._leaves = LeafCheck(self.schema)
         self.has_decimals = writer.has_decimals
 
     def load(self, data: Any) -> Any:
         """The value, or a ``ValueError`` with a short account of what is wrong."""
         try:
-            value = self._validated(json.dumps(data))
+            value = self._validated(to_json(data))
         except pydantic.ValidationError as error:
             raise ValueError(_account(error)) from None
         except Exception as error:  # A user's validator, or __post_init__, may raise anything.
             raise ValueError(f"{type(error).__name__}: {error}"[:ACCOUNT_CHARS]) from None
-        if problem := misread_leaf(data, self.schema, self.schema):
+        if problem := self._leaves.problem(data):
             raise ValueError(problem[:ACCOUNT_CHARS])
         return value
 
-    def _validated(self, text: str) -> Any:
+    def _validated(self, text: bytes) -> Any:
         try:
-            return self._adapter.validate_json(text)
+            return self._adapter.validator.validate_json(text)
         except pydantic.ValidationError as error:
             # A key too many is ignored, also by a class that forbids one.
             data, extras = json.loads(text), [e for e in error.errors() if e["type"] in _A_KEY_TOO_MANY]
             if not sum(_drop(data, extra["loc"]) for extra in extras):
                 raise
-            return self._adapter.validate_json(json.dumps(data))
+            return self._adapter.validator.validate_json(to_json(data))
 
     def fields(self) -> dict[str, Schema]:
         """By the names that a value has, which are not the aliases that a model is asked for."""
@@ -76,6 +79,20 @@ class Validator:
 
     def dump(self, value: Any) -> Any:
         return self._adapter.dump_python(value, mode="json", by_alias=True, round_trip=True, warnings=False)
+
+
+def validator_for(annotation: Any) -> Validator:
+    """The cached validator of an annotation that holds no name in quotes."""
+    try:
+        hash(annotation)
+    except TypeError:
+        return Validator(annotation)
+    return _cached(annotation, repr(annotation))
+
+
+@lru_cache(maxsize=256)
+def _cached(annotation: Any, spelling: str) -> Validator:
+    return Validator(annotation)
 
 
 def _adapter(annotation: Any) -> pydantic.TypeAdapter[Any]:
