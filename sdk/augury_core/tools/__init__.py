@@ -1,1 +1,17 @@
-"""Tools, the approval policy, and requests to the human."""
+"""Tools, their guards, the approval policy, and requests to the human.
+
+A call takes three steps, which ``agent.step`` drives:
+
+1. The tool's ``prepare`` (``tool``) checks the call and touches nothing. It raises ``Refusal`` for what no
+   yes can allow, or returns an ``Action`` whose ``Concern`` says whether the call is dangerous.
+2. ``policy`` decides from that concern alone whether to ask. If so, one of ``requests`` waits for the human.
+3. The action runs.
+
+    Tools               Refused by              Called dangerous by
+    reading             roots
+    writing             roots                   write_guard
+    shell               command_guard.refusal   command_guard.danger
+    web                 web.guard               every call is
+
+``workspace`` builds these from a team file's ``settings``, and ``functions`` makes a user's function a tool.
+"""

@@ -99,10 +99,12 @@ class WebSettings(_Block):
 class ApprovalSettings(_Block):
     """Which calls wait for the human: all of a class (require), the dangerous ones, or none (off)."""
 
-    shell: _Level = Field(default="dangerous", description="For run_command.")
-    file_write: _Level = Field(default="dangerous", description="For write_file, append_file and edit_file.")
+    shell: _Level = Field(default=Policy.shell, description="For run_command.")
+    file_write: _Level = Field(
+        default=Policy.file_write, description="For write_file, append_file and edit_file."
+    )
     web: _Level = Field(
-        default="off", description="For fetch_url and web_search. dangerous asks for each call."
+        default=Policy.web, description="For fetch_url and web_search. dangerous asks for each call."
     )
     ttl_seconds: float = Field(
         default=600, gt=0, description="When a request expires. In a notebook, only if this key is given."

@@ -5,11 +5,11 @@ import re
 from pathlib import Path
 
 from augury_core.tools import write_guard
-from augury_core.tools.commands.git import git_danger
-from augury_core.tools.commands.interpreters import interpreter_danger
-from augury_core.tools.commands.options import options
-from augury_core.tools.commands.syntax import UNKNOWN
-from augury_core.tools.commands.wrappers import REDIRECT, Invocation
+from augury_core.tools.command_guard.git import git_danger
+from augury_core.tools.command_guard.interpreters import interpreter_danger
+from augury_core.tools.command_guard.options import options
+from augury_core.tools.command_guard.syntax import UNKNOWN
+from augury_core.tools.command_guard.wrappers import REDIRECT, Invocation
 
 DOWNLOADED = "runs downloaded code"
 _DELETES = "deletes a tree or many files"

@@ -1,75 +1,34 @@
-"""Judges a command by its parsed arguments: whether it is dangerous, and whether a team lets it run."""
+"""A team's own lists of commands: ``tools.shell.allowed`` and ``tools.shell.blocked``."""
 
 import re
 import shlex
 import shutil
 from collections.abc import Sequence
 
-from augury_core.events import Concern
-from augury_core.text import one_line
-from augury_core.tools.commands.interpreters import runs_a_file
-from augury_core.tools.commands.options import options, program_name
-from augury_core.tools.commands.rules import DOWNLOADED, invocation_danger
-from augury_core.tools.commands.syntax import UNKNOWN, Unreadable
-from augury_core.tools.commands.wrappers import REDIRECT, Invocation, invocations
+from augury_core.tools.command_guard.options import options, program_name
+from augury_core.tools.command_guard.syntax import UNKNOWN, Unreadable
+from augury_core.tools.command_guard.wrappers import REDIRECT, Invocation, invocations
 
-MAX_CHARS = 100_000
-MAX_WORDS = 2000
-_DOWNLOADERS = {"curl", "wget", "aria2c", "http", "https", "nc", "scp"}
 _SAME_FLAG = {"-r": "-r -R --recursive", "-R": "-r -R --recursive", "--recursive": "-r -R --recursive"}
 _SAME_FLAG |= dict.fromkeys(["-f", "--force"], "-f --force --force-with-lease")
 
 
-def danger(command: str | Sequence[str]) -> str | None:
-    """Why ``command`` is dangerous, or ``None``. A string is read as a shell would read it. Nothing is run.
-
-    >>> danger("env X=1 /bin/rm -fr build")
-    'deletes a tree or many files'
-    """
-    try:
-        calls = _read(command)
-    except Unreadable as error:
-        return f"cannot be checked, because {error}"
-    if any(call.name in _DOWNLOADERS for call in calls) and any(map(runs_a_file, calls)):
-        return DOWNLOADED
-    return next(filter(None, map(invocation_danger, calls)), None)
-
-
-def concern(command: str, danger: str | None) -> Concern:
-    """What the policy and the person are told of ``command``."""
-    title = f"Run {one_line(command)}" + (f" ({danger})" if danger else "")
-    return Concern("shell", bool(danger), title, command, "shell")
-
-
-def refusal(command: str | Sequence[str], allowed: Sequence[str], blocked: Sequence[str]) -> str | None:
-    """Why these lists do not let ``command`` run, or ``None``. Both hold behind wrappers too."""
-    if not allowed and not blocked:
-        return None
-    try:
-        calls = _read(command)
-    except Unreadable as error:
-        return f"This command cannot be checked against the team's lists, because {error}. Write it plainly."
+def why_blocked(calls: Sequence[Invocation], blocked: Sequence[str]) -> str | None:
     for entry in blocked:
         words = _words(entry)
         if any(_blocks(words, call) for call in calls):
             return f"{entry!r} is blocked for this team (tools.shell.blocked)."
+    return None
+
+
+def why_not_allowed(calls: Sequence[Invocation], allowed: Sequence[str]) -> str | None:
+    """An empty list allows everything."""
     permitted = [call for entry in allowed for call in _permitted_by(entry)]
     for call in calls if allowed else ():
         if not (call.module or call.name == REDIRECT or any(_permits(entry, call) for entry in permitted)):
             shown = " ".join([call.path, *call.arguments[:1]]).replace(UNKNOWN, "...")[:80]
             return f"{shown!r} is not allowed (tools.shell.allowed). Allowed: {', '.join(allowed)}."
     return None
-
-
-def _read(command: str | Sequence[str]) -> list[Invocation]:
-    if (len(command) if isinstance(command, str) else sum(len(word) + 1 for word in command)) > MAX_CHARS:
-        raise Unreadable(f"it is longer than {MAX_CHARS:,} characters")
-    calls, words = [], 0
-    for call in invocations(command):
-        if (words := words + 1 + len(call.arguments)) > MAX_WORDS:
-            raise Unreadable(f"it has more than {MAX_WORDS:,} words")
-        calls.append(call)
-    return calls
 
 
 def _words(entry: str) -> list[str]:

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from augury_core.tools.commands.options import Options, options, program_name
-from augury_core.tools.commands.syntax import MAX_DEPTH, UNKNOWN, Unreadable, parse
+from augury_core.tools.command_guard.options import Options, options, program_name
+from augury_core.tools.command_guard.syntax import MAX_DEPTH, UNKNOWN, Unreadable, parse
 
 SHELLS = {"sh", "bash", "zsh", "dash", "ash", "ksh", "mksh", "csh", "tcsh", "fish"}
 PYTHONS = {"python", "pypy", "py", "ipython"}

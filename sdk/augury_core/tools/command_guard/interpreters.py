@@ -2,9 +2,15 @@
 
 import re
 
-from augury_core.tools.commands.options import Options, options
-from augury_core.tools.commands.syntax import UNKNOWN
-from augury_core.tools.commands.wrappers import PYTHONS, SHELLS, Invocation, python_options, shell_options
+from augury_core.tools.command_guard.options import Options, options
+from augury_core.tools.command_guard.syntax import UNKNOWN
+from augury_core.tools.command_guard.wrappers import (
+    PYTHONS,
+    SHELLS,
+    Invocation,
+    python_options,
+    shell_options,
+)
 
 INLINE = "runs inline code"
 _NODE = "-r -C --require --import --loader --input-type --conditions --env-file"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from augury_core.tools.commands.syntax import UNKNOWN
+from augury_core.tools.command_guard.syntax import UNKNOWN
 
 
 def program_name(path: str) -> str:

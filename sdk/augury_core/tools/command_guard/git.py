@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from augury_core.tools.commands.options import options
-from augury_core.tools.commands.syntax import UNKNOWN
+from augury_core.tools.command_guard.options import options
+from augury_core.tools.command_guard.syntax import UNKNOWN
 
 _GLOBAL_FLAGS = "-C -c --git-dir --work-tree --namespace --config-env"
 _REWRITES = "rewrites git history"
