@@ -19,14 +19,21 @@ _ACTS_ON_IMPORT = {"antigravity", "this", "idlelib", "turtledemo"}
 
 def problems(program: str) -> list[str]:
     """A sentence for each fault: syntax, unknown names and modules, and calls that the API would refuse."""
-    try:
-        compile(program, "<program>", "exec", dont_inherit=True)
-        tree, scope = ast.parse(program), symtable.symtable(program, "<program>", "exec")
-    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+    if error := compile_error(program):
         return [f"It does not compile: {error}."]
+    tree, scope = ast.parse(program), symtable.symtable(program, "<program>", "exec")
     imported: dict[str, Any] = {}
     found = [*_imports(tree, imported), *_undefined(scope), *_misuses(tree, imported)]
     return list(dict.fromkeys(found))
+
+
+def compile_error(program: str) -> Exception | None:
+    try:
+        compile(program, "<program>", "exec", dont_inherit=True)
+        ast.parse(program)  # As objects, a tree may be too deep where the compiler's own is not.
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        return error
+    return None
 
 
 def _imports(tree: ast.Module, imported: dict[str, Any]) -> Iterator[str]:

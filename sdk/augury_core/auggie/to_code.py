@@ -9,7 +9,7 @@ from typing import Any
 
 from augury_core import limits, loop
 from augury_core.auggie.auggie import Auggie
-from augury_core.auggie.program_check import problems
+from augury_core.auggie.program_check import compile_error, problems
 from augury_core.errors import AugmentError, ValidationError, printable
 from augury_core.results.literals import unfenced
 
@@ -72,17 +72,9 @@ def _program(reply: str) -> str:
     """``reply`` without a code fence around the program, or the prose around that fence."""
     lines = reply.strip().splitlines()
     fences = [number for number, line in enumerate(lines) if line.startswith("```")]
-    if len(fences) >= 2 and not _compiles(reply):
+    if len(fences) >= 2 and compile_error(reply):
         reply = unfenced("\n".join(lines[fences[0] : fences[-1] + 1]))
     return reply.strip() + "\n"
-
-
-def _compiles(text: str) -> bool:
-    try:
-        compile(text, "<program>", "exec", dont_inherit=True)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return False
-    return True
 
 
 def convert_file(
