@@ -21,8 +21,8 @@ def _any_of(phrases: str) -> re.Pattern[str]:
 
 
 _SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)[.!?]+(?:\s|\Z)|\n")
-_CLAUSE_END = re.compile(r"[,;:(\u2014]|\s[-\u2013]\s|\b(?:because|since)\b")
-_MARKUP = re.compile(r"```\w*|[*_`]")
+_CLAUSE_END = re.compile(r"[,;:(\u2014]|\s[-\u2013]\s|\b(?:because|since|let me know)\b")
+_MARKUP = re.compile(r"```\w*|[*_`$€£]")
 _ALSO_PUNCTUATION = re.compile(r"\[\s*\d*\s*\]|\{\s*\}|\(.*", re.S)
 
 _NEGATION = _any_of(r"not, never, cannot, \w+n't, neither, nor, wrong, incorrect, untrue, instead of, than")
@@ -49,7 +49,7 @@ _FAILURE = _any_of(
 _ERROR_REPORT = re.compile(
     r"""\W*(?:\w+\ ){0,2}
         (?: (?:\w*error|\w*exception|http|traceback)\W*?(?:[:(\d]|code\b|occurred\b|\Z)
-          | (?:request|call|command)\ failed )""",
+          | (?:request|call|command)\ failed | status\W*[45]\d\d )""",
     re.X,
 )
 _APOLOGY = re.compile(r"\b(?:sorry|apolog\w+) (?:for|about) [\w ]{1,40}")
@@ -59,10 +59,11 @@ _LEAD_IN = re.compile(
           | \b(?:is|are|was|were|be|equals?|gives|makes|totals|returns|has|contains|(?:comes|up|out)\ to
                |answer|say|get|got|count|counted|found|choose|pick|(?:it|this)\ as) )
         (?:\s+(?:about|approximately|roughly|exactly|just|only|simply|indeed|therefore|now|a\ total\ of))?
-        \s*[$€£]?\Z""",
+        \s*\Z""",
     re.X,
 )
-_OPENER = re.compile(r"(?:(?:yes|no|sure|ok|okay|well|so|thus|therefore)\b[\s,]*)*[$€£]?")
+_OPENER = re.compile(r"(?:(?:yes|no|sure|ok|okay|well|so|thus|therefore)\b[\s,]*)*")
+_NAMED_AFTER = re.compile(r"is (?:the|my|your) (?:final |correct )?(?:answer|result)")
 _UNIT = re.compile(r"(?:\s*°\w?)?(?:\s+[^\W\d]+){0,6}\s*")
 _NO_UNIT = _any_of("to, of, and, that, which, is, are, i, you, times, plus, minus, squared, percent, k")
 _NUMBER_WORD = _any_of(
@@ -126,6 +127,8 @@ def _names_another(rest: str, data: Any, choices: Iterable[Any]) -> bool:
 def _is_stated(before: str, after: str, found: Found, rest: str) -> bool:
     """Whether it stands by itself, or after words such as "is" with at most a unit behind it."""
     tail = _CLAUSE_END.split(after)[0].strip()
+    if _NAMED_AFTER.fullmatch(tail):
+        return bool(_OPENER.fullmatch(_CLAUSE_END.split(before)[-1].lstrip()))
     if _OPENER.fullmatch(before):
         return not tail and not after.lstrip().startswith(":")
     if not _LEAD_IN.search(before):
