@@ -145,10 +145,17 @@ def _with_frames(annotation: Any) -> Any:
         list[dict[str, Any]],
         pydantic.AfterValidator(lambda records: pandas.DataFrame(records)),
         pydantic.PlainSerializer(
-            lambda frame: json.loads(frame.to_json(orient="records", date_format="iso"))
+            lambda frame: [dict(zip(frame.columns, row, strict=True)) for row in frame_rows(frame)]
         ),
         pydantic.Field(description="the rows of a table"),
     ]
+
+
+def frame_rows(frame: Any) -> list[list[Any]]:
+    """Its cells, with ``None`` for a missing one. ``DataFrame.to_json`` would round 1e-12 to 0."""
+    cells = frame.astype(object).to_numpy(copy=True)
+    cells[frame.isna().to_numpy(dtype=bool)] = None
+    return list(cells.tolist())
 
 
 _building = threading.RLock()

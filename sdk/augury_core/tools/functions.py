@@ -2,7 +2,6 @@
 
 import asyncio
 import inspect
-import json
 import sys
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -104,12 +103,13 @@ def _as_text(result: Any) -> str:
 
 def _plain(value: Any) -> Any:
     """JSON's nearest to what pydantic does not know: frames, arrays, database rows."""
+    from augury_core.results.validator import frame_rows
+
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(value, pandas.DataFrame):
         labelled = any(value.index.names) or not pandas.api.types.is_integer_dtype(value.index)
         frame = value.reset_index(allow_duplicates=True) if labelled else value
-        table = json.loads(frame.to_json(orient="split", index=False, date_format="iso", default_handler=str))
-        return {"columns": table["columns"], "rows": table["data"]}
+        return {"columns": frame.columns.tolist(), "rows": frame_rows(frame)}
     if pandas and isinstance(value, pandas.Series):
         return _plain(value.to_frame())
     if hasattr(value, "tolist"):

@@ -119,6 +119,11 @@ def test_every_kind_of_callable_works(call):
         (None, None),
         ([np.int64(3), np.arange(2)], [3, [0, 1]]),
         (pd.DataFrame({"a": [1, None]}), {"columns": ["a"], "rows": [[1], [None]]}),
+        (pd.DataFrame({"p": [3.2e-12, 1 / 3]}), {"columns": ["p"], "rows": [[3.2e-12], [1 / 3]]}),
+        (
+            pd.DataFrame({"at": pd.to_datetime(["2024-01-02", None]), "n": pd.array([None, 2], "Int64")}),
+            {"columns": ["at", "n"], "rows": [["2024-01-02T00:00:00", None], [None, 2]]},
+        ),
         (pd.Series([2], pd.Index(["x"], name="k"), name="n"), {"columns": ["k", "n"], "rows": [["x", 2]]}),
     ],
 )

@@ -264,6 +264,11 @@ def test_a_frame_comes_from_records():
     assert result_type(pd.DataFrame).dump(frame) == [{"a": 1, "b": "x"}, {"a": 2, "b": "y"}]
 
 
+def test_a_frame_is_dumped_with_all_its_digits():
+    frame = read(pd.DataFrame, '[{"p": 3.2e-12}, {"p": null}]')
+    assert result_type(pd.DataFrame).dump(frame) == [{"p": 3.2e-12}, {"p": None}]
+
+
 @pytest.mark.parametrize(
     ("reply", "explanation"),
     [
