@@ -50,7 +50,12 @@ def record(kind, fields):
     if kind == "dataclass":
         cls = dataclasses.make_dataclass("Record", hints.items())
     elif kind == "model":
-        cls = pydantic.create_model("Model", **{name: (hint, ...) for name, hint in hints.items()})
+        try:
+            cls = pydantic.create_model("Model", **{name: (hint, ...) for name, hint in hints.items()})
+        except pydantic.PydanticUserError as error:
+            # Before Python 3.12, nobody can define a model that holds a typing.TypedDict.
+            assert error.code == "typed-dict-version"
+            return record("dataclass", fields)
     else:
         cls = TypedDict("Typed", hints)
     values = st.fixed_dictionaries({name: values for name, (_, values) in fields.items()})
