@@ -29,7 +29,7 @@ class Notebook(Frontend):
     def cell(self) -> object:
         return shell.cell_id() or self.execution()
 
-    def waiting(self, *, blocking: bool) -> AbstractContextManager[None]:
+    def waiting(self) -> AbstractContextManager[None]:
         return BRIDGE.listening()
 
     def show(self, subject: object) -> None:

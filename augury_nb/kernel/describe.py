@@ -7,6 +7,7 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 from augury_core.secrets import mask
+from augury_core.text import count
 
 WHOLE_TABLE_CHARS = 8_000
 WHOLE_VALUE_CHARS = 20_000
@@ -76,10 +77,6 @@ def picture(value: Any) -> Any | None:
     if isinstance(value, bytes) and value.startswith((b"\x89PNG\r\n", b"\xff\xd8\xff", b"GIF8")):
         return value
     return None
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def is_a(value: Any, module: str, name: str) -> bool:

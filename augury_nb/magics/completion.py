@@ -7,6 +7,7 @@ from typing import Any
 from IPython.core.completer import CompletionContext, SimpleCompletion, context_matcher
 
 from augury_core import Auggie
+from augury_core.models.providers import PROVIDERS
 from augury_core.results.type_expression import WITHOUT_IMPORT, is_type
 from augury_nb.kernel.describe import is_a
 from augury_nb.magics.agents import Agents
@@ -16,7 +17,7 @@ from augury_nb.magics.template import user_variables
 
 _MAGIC = re.compile(r"\s*(?:[\w.,\s]+=\s*)?(%%?)augury\s+(.*)")
 _TYPES = ("int", "float", "bool", "str", "list", "dict", *WITHOUT_IMPORT)
-_MODELS = ("local", "openai:", "anthropic:", "openrouter:", "nous:", "ollama:", "auggie:", "claude-code")
+_MODELS = ("local", "auggie:", "claude-code", *(f"{prefix}:" for prefix in PROVIDERS))
 
 
 def offer_completions(shell: Any, agents: Agents) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from augury_core.errors import ValidationError, printable
 from augury_core.store.recordings import MODES, RECORDER
-from augury_nb.kernel.describe import count
+from augury_core.text import count
 from augury_nb.magics.command import Call
 
 CHOICES = (*MODES, "save")

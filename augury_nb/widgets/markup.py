@@ -8,8 +8,7 @@ from typing import Any
 from augury_core.errors import printable
 from augury_core.events import Notice, ToolFinished, ToolStarted, Usage
 from augury_core.markdown import render
-from augury_core.text import one_line
-from augury_nb.kernel.describe import count
+from augury_core.text import count, one_line
 
 MAX_CHARS = 20_000
 DOT = '<span class="aug-dot"> · </span>'

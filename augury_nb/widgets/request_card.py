@@ -6,6 +6,7 @@ from typing import Any
 
 from augury_core.errors import printable
 from augury_core.events import RequestOpened, RequestSettled
+from augury_core.frames import labels
 from augury_core.tools.requests import Request
 from augury_nb.widgets import markup
 from augury_nb.widgets.live_view import LiveView
@@ -43,7 +44,7 @@ def request_html(opened: RequestOpened, colour: str = "") -> str:
 
 def settled_html(opened: RequestOpened, settled: RequestSettled, colour: str = "") -> str:
     """One line with the outcome, which opens to what was asked."""
-    outcome = "rejected" if (opened.kind, settled.outcome) == ("gate", "denied") else settled.outcome
+    outcome = labels.outcome(opened, settled)
     words = [settled.text, "" if settled.by in ("human", "augury") else f"(by {settled.by})"]
     summary = (
         f"{markup.badge(outcome, _TONES.get(settled.outcome, ''))} {markup.text(markup.line(opened.title))} "
@@ -70,10 +71,10 @@ class RequestCard:
                 parts.box("aug-actions", self._text, parts.button("Answer", self._answer, "aug-primary"))
             )
         else:
-            no = "Reject" if request.kind == "gate" else "Deny"
-            self._text = parts.field(f"Reason, if you {no.lower()}", classes="aug-grow")
+            no = labels.no(request.opened)
+            self._text = parts.field(f"Reason, if you {no}", classes="aug-grow")
             approve = parts.button("Approve", request.approve, "aug-primary")
-            rows = [parts.box("aug-actions", approve, parts.button(no, self._deny), self._text)]
+            rows = [parts.box("aug-actions", approve, parts.button(no.capitalize(), self._deny), self._text)]
         self.widget = parts.box(
             "aug-card aug-column", parts.html(value=request_html(request.opened, colour)), *rows
         )

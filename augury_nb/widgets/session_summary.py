@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from augury_core.events import Phase, Reason
-from augury_core.team.snapshot import Result, Snapshot
-from augury_nb.kernel.describe import count
+from augury_core.events import Reason
+from augury_core.team.snapshot import MARKS, Result, Snapshot
+from augury_core.text import count
 from augury_nb.widgets import markup
 from augury_nb.widgets.timeline import reason_label
 from augury_nb.widgets.value import value_html
@@ -37,19 +37,13 @@ def title_html(snapshot: Snapshot) -> str:
 
 
 def phases_html(snapshot: Snapshot) -> str:
-    phases = snapshot.phases
-    if not phases:
+    if not snapshot.phases:
         return f'<div class="aug-phases">{markup.muted("Free-form")}</div>'
-    present = phases.index(snapshot.phase) if snapshot.phase in phases else len(phases)
     steps = []
-    for index, phase in enumerate(phases):
-        state, mark = (
-            ("done", "✓") if index < present else ("now", "●") if index == present else ("next", "○")
-        )
-        steps.append(f'<span class="aug-phase aug-{state}"><i>{mark}</i> {phase.label}</span>')
-        if index == present:
-            verb = "ready" if phase is Phase.P1_EXPLORE else "agreed"
-            steps.append(markup.badge(f"{snapshot.votes}/{snapshot.voters} {verb}", "info"))
+    for phase, standing in snapshot.track:
+        steps.append(f'<span class="aug-phase aug-{standing}"><i>{MARKS[standing]}</i> {phase.label}</span>')
+        if standing == "now":
+            steps.append(markup.badge(snapshot.tally, "info"))
     return f'<div class="aug-phases">{markup.DOT.join(steps)}</div>'
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 from augury_core.team.snapshot import AgentStatus, Snapshot
-from augury_nb.kernel.describe import count
+from augury_core.text import count
 from augury_nb.widgets import markup, theme
 from augury_nb.widgets.parts import Parts, set_class
 

@@ -11,6 +11,19 @@ def at_least(least: int, name: str, number: Any) -> None:
         raise ValidationError(f"{name} must be a whole number of at least {least}, not {number!r}.")
 
 
+def check_timeout(seconds: object) -> None:
+    if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not seconds > 0:
+        raise ValidationError(f"timeout must be a number of seconds above 0, not {seconds!r}.")
+
+
+def as_dict(name: str, given: Any) -> dict[Any, Any]:
+    """A copy of an argument that takes a mapping. The error leaves out the value, which may be a key."""
+    try:
+        return dict(given or {})
+    except (TypeError, ValueError):
+        raise ValidationError(f"{name} must be a dict, not {type(given).__name__}.") from None
+
+
 def several(given: Any) -> tuple[Any, ...]:
     """The items of an argument that takes a list, where one item alone is as good."""
     if given is None:

@@ -20,7 +20,7 @@ class Frontend:
         """Stands for the present cell, however often it is run."""
         return self.execution()
 
-    def waiting(self, *, blocking: bool) -> AbstractContextManager[None]:
+    def waiting(self) -> AbstractContextManager[None]:
         """Entered while the user's code waits for Augury, so that clicks still arrive."""
         return nullcontext()
 

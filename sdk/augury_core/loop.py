@@ -1,4 +1,4 @@
-"""Where coroutines run: blocking over them, the background thread, and time-outs."""
+"""Where coroutines run: blocking over them, and the background thread."""
 
 import asyncio
 import atexit
@@ -6,13 +6,12 @@ import os
 import signal
 import threading
 import weakref
-from collections.abc import Awaitable, Coroutine, Iterator
+from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from types import FrameType
 from typing import Any, TypeVar
 
 from augury_core import frontend
-from augury_core.errors import ModelTimeoutError
 
 T = TypeVar("T")
 
@@ -42,7 +41,7 @@ def block(coroutine: Coroutine[Any, Any, T], on: asyncio.AbstractEventLoop | Non
 
         nest_asyncio2.apply(loop)
     task = loop.create_task(coroutine)
-    with frontend.current().waiting(blocking=True), _interrupt_cancels(task):
+    with frontend.current().waiting(), _interrupt_cancels(task):
         try:
             return loop.run_until_complete(task)
         finally:
@@ -143,54 +142,6 @@ if hasattr(os, "register_at_fork"):
 def _finish(loop: asyncio.AbstractEventLoop) -> None:
     with suppress(Exception):
         asyncio.run_coroutine_threadsafe(loop.shutdown_asyncgens(), loop).result(timeout=2)
-
-
-class Deadline:
-    """A time-out that counts only while its loop runs, so that a busy cell does not use up a model's time."""
-
-    def __init__(self, seconds: float, model: str) -> None:
-        self.seconds = self.remaining = seconds
-        self._model = model
-        self._pauses = 0
-
-    @contextmanager
-    def paused(self) -> Iterator[None]:
-        """Stops the clock, as while a request waits for the human."""
-        self._pauses += 1
-        try:
-            yield
-        finally:
-            self._pauses -= 1
-
-    async def guard(self, work: Awaitable[T]) -> T:
-        """Await ``work``; when time is up, cancel it and raise ``ModelTimeoutError``."""
-        task, tick = current_task(), min(1.0, self.seconds / 8)
-        cancelled_us = False
-        alarm: asyncio.TimerHandle
-
-        def count() -> None:
-            nonlocal alarm, cancelled_us
-            if not self._pauses:
-                self.remaining -= tick
-            if self.remaining > 0:
-                alarm = task.get_loop().call_later(tick, count)
-            else:
-                cancelled_us = task.cancel()
-
-        alarm = task.get_loop().call_later(tick, count)
-        try:
-            return await work
-        except asyncio.CancelledError:
-            ours, cancelled_us = cancelled_us, False
-            if not (ours and uncancel(task)):
-                raise
-            raise ModelTimeoutError(
-                f"{self._model} timed out after {self.seconds:g} seconds. Raise timeout= if it needs longer."
-            ) from None
-        finally:
-            alarm.cancel()
-            if cancelled_us:  # The work took the cancellation, and ended in its own way.
-                uncancel(task)
 
 
 def current_task() -> asyncio.Task[Any]:

@@ -19,6 +19,11 @@ def one_line(text: str, most: int = 200) -> str:
     return cut(printable(" ".join(words)[: most + 1]), most)
 
 
+def count(number: int, noun: str) -> str:
+    """As in ``1 row`` and ``1,200 rows``."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def encodable(text: str) -> str:
     """``text`` without the lone surrogates that JSON can spell, and UTF-8 cannot."""
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)

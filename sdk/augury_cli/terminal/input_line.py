@@ -19,9 +19,8 @@ from augury_cli.terminal.cards import how_to_answer
 from augury_cli.terminal.typed import COMMANDS, carry_out
 from augury_cli.terminal.view import View
 from augury_core.errors import AugmentError
-from augury_core.events import Phase
-from augury_core.team.snapshot import Snapshot
-from augury_core.text import one_line
+from augury_core.team.snapshot import MARKS, Snapshot
+from augury_core.text import count, one_line
 from augury_core.tools.requests import Request
 
 _COMPLETES = re.compile(r"(?:^/|(?<!\S)@)\S*$")
@@ -102,11 +101,8 @@ class InputLine:
 
 
 def _phases(snapshot: Snapshot) -> str:
-    now = snapshot.phases.index(snapshot.phase) if snapshot.phase in snapshot.phases else len(snapshot.phases)
-    marks = ["✓" if n < now else "●" if n == now else "○" for n in range(len(snapshot.phases))]
-    track = " ─ ".join(f"{mark} {phase.label}" for mark, phase in zip(marks, snapshot.phases, strict=True))
-    verb = "ready" if snapshot.phase is Phase.P1_EXPLORE else "agreed"
-    return f"{track}  {snapshot.votes}/{snapshot.voters} {verb}" if "●" in marks else track
+    track = " ─ ".join(f"{MARKS[standing]} {phase.label}" for phase, standing in snapshot.track)
+    return f"{track}  {snapshot.tally}" if snapshot.phase in snapshot.phases else track
 
 
 def _state(snapshot: Snapshot) -> str:
@@ -117,7 +113,7 @@ def _state(snapshot: Snapshot) -> str:
         state = f"working: {working}" if working else "working"
     else:
         state = f"{snapshot.reason}, waiting for a message" if snapshot.reason else "waiting for a message"
-    steps, tokens = f"{snapshot.steps} step{'s' * (snapshot.steps != 1)}", snapshot.usage.total_tokens
+    steps, tokens = count(snapshot.steps, "step"), snapshot.usage.total_tokens
     return " · ".join(filter(None, [snapshot.label, state, steps, f"{tokens:,} tokens" if tokens else ""]))
 
 

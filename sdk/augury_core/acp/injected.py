@@ -9,8 +9,8 @@ from augury_core.acp.client import ACPClient
 from augury_core.acp.line import Line
 from augury_core.acp.text_protocol import Seen, next_message, read_reply
 from augury_core.backend import Caller, Exchange, Reply
+from augury_core.deadline import Deadline
 from augury_core.errors import AugmentCLIError, AugmentError, ModelTimeoutError, ValidationError, warn
-from augury_core.loop import Deadline
 from augury_core.threads import in_thread
 
 

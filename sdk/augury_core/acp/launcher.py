@@ -8,8 +8,8 @@ from collections.abc import Callable
 from augury_core.acp.agent import RunningAgent
 from augury_core.acp.programs import Program
 from augury_core.acp.session import AgentSession
+from augury_core.deadline import Deadline
 from augury_core.errors import ModelTimeoutError, warn
-from augury_core.loop import Deadline
 
 START_SECONDS = 30.0
 

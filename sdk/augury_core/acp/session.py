@@ -9,8 +9,8 @@ from augury_core.acp.agent import RunningAgent
 from augury_core.acp.connection import JSON, PermissionRequest
 from augury_core.acp.turn import Turn
 from augury_core.backend import Prompt, Reply
+from augury_core.deadline import Deadline
 from augury_core.errors import AugmentCLIError, ValidationError, warn
-from augury_core.loop import Deadline
 
 _Item = JSON | PermissionRequest | BaseException | Future[JSON]
 _NO_SINGLE_YES = "The agent offered no way to allow it just once, and Augury never allows for good."

@@ -16,7 +16,7 @@ from augury_core.auggie.job import Criterion, Job, new_id
 from augury_core.auggie.listeners import Guarded
 from augury_core.auggie.runner import Runner, function_tools
 from augury_core.backend import Model, ModelSettings
-from augury_core.checks import at_least, several
+from augury_core.checks import as_dict, at_least, several
 from augury_core.errors import AugmentWorkspaceError, ValidationError
 from augury_core.frames import tables
 from augury_core.notices import NoticePrinter
@@ -92,7 +92,11 @@ class Auggie:
         self._working_folder = Path.cwd()
         self.model, self.listener, self.timeout, self.system = model, listener, timeout, system
         self.api_key = secrets.remember(api_key) if isinstance(api_key, str) else api_key
-        self.api_url, self.headers, self.params = api_url, dict(headers or {}), dict(params or {})
+        self.api_url, self.headers, self.params = (
+            api_url,
+            as_dict("headers", headers),
+            as_dict("params", params),
+        )
         self.cli_path, self.cli_args = cli_path, list(several(cli_args))
         self.removed_tools = list(several(removed_tools))
         self.rules = [_rule_file(path) for path in several(rules)]
@@ -171,7 +175,7 @@ class Auggie:
         >>> await asyncio.gather(agent.arun("2 + 2?", int), agent.arun("3 + 3?", int))
         [4, 6]
         """
-        with frontend.current().waiting(blocking=False):
+        with frontend.current().waiting():
             return await self._run(
                 instruction, return_type, timeout, max_retries, functions, success_criteria,
                 max_verification_rounds, images, session, inline=False,
@@ -262,7 +266,7 @@ class Auggie:
         options = (Auggie.map.__kwdefaults__ or {}) | options
         mapping = self._mapping(frame=frame, prompt=prompt, return_type=return_type, **options)
         try:
-            with frontend.current().waiting(blocking=False):
+            with frontend.current().waiting():
                 await mapping.run()
         finally:
             self.last_map = result = mapping.frame()
@@ -419,7 +423,7 @@ class Auggie:
             params=dict(self.params),
             workspace_root=self._workspace_root,
             cli_path=None if self.cli_path is None else os.fspath(self.cli_path),
-            cli_args=tuple(self.cli_args),
+            cli_args=tuple(map(str, self.cli_args)),
             removed_tools=tuple(self.removed_tools),
             rules=tuple(self.rules),
         )

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from augury_core.checks import at_least
+from augury_core.checks import at_least, check_timeout
 from augury_core.errors import ValidationError
 from augury_core.events import Image
 from augury_core.results.result_type import ResultType
@@ -41,8 +41,7 @@ class Job:
             raise ValidationError(f"The instruction must be a str, not {type(self.instruction).__name__}.")
         if not self.instruction or self.instruction.isspace():
             raise ValidationError("Instruction cannot be empty or whitespace. Say what the agent should do.")
-        if not isinstance(self.timeout, int | float) or not self.timeout > 0:
-            raise ValidationError(f"timeout must be a number of seconds above 0, not {self.timeout!r}.")
+        check_timeout(self.timeout)
         at_least(0, "max_retries", self.max_retries)
         if self.criteria:
             at_least(1, "max_verification_rounds", self.max_verification_rounds)

@@ -18,6 +18,7 @@ from augury_core.errors import (
 )
 from augury_core.events import Event, Notice, Replied, ReplyRefused, ToolFinished, Verified
 from augury_core.results.result_type import Parsed, ResultType, result_type
+from augury_core.text import count
 from augury_core.tools.tool import Refusal
 
 _VERDICT_RETRIES = 2
@@ -61,7 +62,7 @@ class Run:
             unmet = verification.unmet(job.criteria, verdict)
             if number == job.max_verification_rounds:
                 raise AugmentVerificationError(
-                    f"Success criteria not fully met after {number} round{'s' * (number > 1)}:\n{unmet}\n"
+                    f"Success criteria not fully met after {count(number, 'round')}:\n{unmet}\n"
                     "Raise max_verification_rounds=, or use a stronger model.",
                     verdict.unmet_criteria,
                     verdict.issues,

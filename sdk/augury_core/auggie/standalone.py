@@ -15,6 +15,7 @@ from augury_core.acp.turn import Turn
 from augury_core.auggie.human import Human
 from augury_core.auggie.listeners import Guarded
 from augury_core.backend import ModelSettings, Prompt
+from augury_core.checks import check_timeout
 from augury_core.errors import ValidationError
 from augury_core.events import Concern, Event, RequestOpened
 from augury_core.keys import key_for
@@ -62,7 +63,7 @@ class StandaloneClient(ACPClient):
 
     async def astart(self, timeout: float = START_SECONDS) -> None:
         """``start``, to be awaited."""
-        _check_timeout(timeout)
+        check_timeout(timeout)
         async with self._line.turn():
             if self.is_running:
                 raise RuntimeError("Agent already started. Call stop() first, or clear_context().")
@@ -88,7 +89,7 @@ class StandaloneClient(ACPClient):
         """``send_message``, to be awaited."""
         if not isinstance(message, str):
             raise ValidationError(f"The message must be text, not {type(message).__name__}.")
-        _check_timeout(timeout)
+        check_timeout(timeout)
         async with self._line.turn():
             await self._started().agent.calm()
             session = self._started()
@@ -135,11 +136,6 @@ class StandaloneClient(ACPClient):
         if self._session is None:
             raise RuntimeError("Agent not started. Call start() first, or use the client in a with block.")
         return self._session
-
-
-def _check_timeout(timeout: object) -> None:
-    if not isinstance(timeout, int | float) or not timeout > 0:
-        raise ValidationError(f"timeout must be a number of seconds above 0, not {timeout!r}.")
 
 
 class _Audience:

@@ -145,7 +145,7 @@ def run_command(args: argparse.Namespace) -> int:
         )
     except AugmentError as error:
         print(f"error: {printable(str(error))}", file=sys.stderr)
-        return 2 if isinstance(error, ValidationError) else 1
+        return 1
     except KeyboardInterrupt:
         return 130
     print(printable(f"Wrote {target}. A model wrote it, so read it before you run it."))

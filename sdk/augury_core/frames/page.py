@@ -11,6 +11,7 @@ from augury_core.frames.palette import HUMAN_COLOUR, agent_colour
 from augury_core.frames.rows import Row, message_rows, tool_call_rows
 from augury_core.frames.timeline import agent_names
 from augury_core.markdown import render
+from augury_core.text import count
 
 _HEAD = """<!doctype html>
 <html lang="en"><head><meta charset="utf-8">
@@ -74,7 +75,7 @@ def _heading(events: Sequence[ev.Event]) -> Iterator[str]:
     facts = [
         f"{_moment(events[0]):%Y-%m-%d %H:%M} UTC" if events else "",
         ", ".join(dict.fromkeys(reply.model for reply in replies)),
-        f"{len(replies):,} step{'s' * (len(replies) != 1)}",
+        count(len(replies), "step"),
         f"{tokens:,} tokens" if tokens else "",
         "replayed" if any(getattr(event, "replayed", False) for event in events) else "",
     ]

@@ -9,8 +9,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from augury_core.backend import Caller, Exchange, Prompt, Reply
+from augury_core.deadline import Deadline
 from augury_core.errors import ValidationError
-from augury_core.loop import Deadline
 from augury_core.models import answers
 from augury_core.models.draft import Draft
 from augury_core.models.endpoint import Endpoint, encode, raise_for_status

@@ -3,7 +3,7 @@
 from urllib.parse import quote
 
 from augury_core.backend import ModelSettings
-from augury_core.loop import Deadline
+from augury_core.deadline import Deadline
 from augury_core.models.access import endpoint
 from augury_core.models.failures import Failure
 from augury_core.models.fields import member

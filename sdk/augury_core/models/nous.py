@@ -15,10 +15,11 @@ from filelock import FileLock, Timeout
 
 from augury_core import secrets
 from augury_core.atomic import replacing
+from augury_core.deadline import Deadline
 from augury_core.errors import AugmentCLIError, AuthenticationError, printable
 from augury_core.home import home, private_folder
 from augury_core.keys import Key
-from augury_core.loop import Deadline, block
+from augury_core.loop import block
 from augury_core.models.endpoint import Endpoint, start_of_body
 from augury_core.models.failures import Broken, Failure, from_response, garbled
 from augury_core.models.fields import JSON

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from augury_core.backend import Caller
-from augury_core.loop import Deadline
+from augury_core.deadline import Deadline
 from augury_core.models.endpoint import Endpoint
 from augury_core.models.failures import Failure, Unreachable
 

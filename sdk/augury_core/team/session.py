@@ -117,7 +117,7 @@ class Session(Generic[T]):
         return loop.block(self._wait(timeout), self._control.paused_loop)
 
     def __await__(self) -> Generator[Any, None, Result[T]]:
-        with frontend.current().waiting(blocking=False):
+        with frontend.current().waiting():
             return (yield from self._wait(None).__await__())
 
     def close(self) -> None:

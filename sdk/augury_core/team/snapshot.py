@@ -7,6 +7,8 @@ from augury_core.events import Phase, Reason, Usage
 from augury_core.tools.requests import Request
 
 T_co = TypeVar("T_co", covariant=True)
+Standing = Literal["done", "now", "next"]
+MARKS: dict[Standing, str] = {"done": "✓", "now": "●", "next": "○"}
 
 
 @dataclass(frozen=True)
@@ -65,3 +67,16 @@ class Snapshot:
     """Set where no model is at work. Every surface shows it."""
     read_only: bool
     """True for ``Session.watch``."""
+
+    @property
+    def track(self) -> list[tuple[Phase, Standing]]:
+        """Each of ``phases``, and where the team stands with it."""
+        at = self.phases.index(self.phase) if self.phase in self.phases else len(self.phases)
+        return [
+            (phase, "done" if n < at else "now" if n == at else "next") for n, phase in enumerate(self.phases)
+        ]
+
+    @property
+    def tally(self) -> str:
+        """The votes of the present phase, as in ``1/2 agreed``."""
+        return f"{self.votes}/{self.voters} {'ready' if self.phase is Phase.P1_EXPLORE else 'agreed'}"

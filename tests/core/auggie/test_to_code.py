@@ -109,7 +109,7 @@ def test_an_ipynb_output_is_a_valid_notebook(folder, mock):
 
 def test_a_file_is_replaced_only_when_asked(folder, mock, capsys):
     (folder / "task.py").write_text("mine")
-    assert main(["task.txt"]) == 2
+    assert main(["task.txt"]) == 1
     assert "--force" in capsys.readouterr().err
     assert not mock.requests
     mock.queue(answer(GOOD))
@@ -130,6 +130,6 @@ def test_a_file_is_replaced_only_when_asked(folder, mock, capsys):
 def test_a_bad_file_is_named_before_any_call(folder, mock, capsys, arguments, cause):
     (folder / "empty.txt").touch()
     (folder / "wide.txt").write_text("Go", encoding="utf-16")
-    assert main(arguments) == 2
+    assert main(arguments) == 1
     assert cause in capsys.readouterr().err
     assert not mock.requests
