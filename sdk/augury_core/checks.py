@@ -16,6 +16,13 @@ def check_timeout(seconds: object) -> None:
         raise ValidationError(f"timeout must be a number of seconds above 0, not {seconds!r}.")
 
 
+def not_a_switch(value: Any) -> Any:
+    """For a pydantic field that takes a number, and would read ``true`` as 1."""
+    if isinstance(value, bool):
+        raise ValueError("must be a number")
+    return value
+
+
 def as_dict(name: str, given: Any) -> dict[Any, Any]:
     """A copy of an argument that takes a mapping. The error leaves out the value, which may be a key."""
     try:

@@ -1,11 +1,13 @@
 """Give a model a few tasks with checkable answers, as one agent and as a team of two."""
 
 import argparse
+import os
 import sys
 import tempfile
 import time
 from dataclasses import dataclass
 from typing import Any
+from unittest.mock import patch
 
 from augury_core import Auggie, AugmentError, AugmentParseError, Team
 from augury_core.agent.choice import resolve
@@ -51,17 +53,15 @@ def agent_of(model, folder):
     return Auggie(folder if brings_tools else None, model)
 
 
-def team_of(model, folder):
+def team_of(model):
     roles = {"solver": "Solve the task.", "checker": "Check the answer against the task."}
     off = {"enabled": False}
-    tools = {"shell": off, "web": off, "file": {"edit_enabled": False, "allowed_roots": [folder]}}
     return Team.from_dict(
         {
             "agents": [{"id": name, "model": model, "role_custom": role} for name, role in roles.items()],
             "protocol": {"mode": "light"},
             "max_steps": TEAM_STEPS,
-            # The embedded model is offered tools only where the file mentions them, and alone it has none.
-            **({} if model.partition(":")[0] == "local" else {"tools": tools}),
+            "tools": {"shell": off, "web": off},
             "session": {"checkpoint": off},
         }
     )
@@ -108,8 +108,12 @@ def main(argv=None):
     singles, teams = [], []
     try:
         # The agent stays open throughout, so the embedded model is loaded once.
-        with tempfile.TemporaryDirectory() as folder, agent_of(model, folder) as agent:
-            team = team_of(model, folder)
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            patch.dict(os.environ, AUGURY_FILE_ROOT=folder),
+            agent_of(model, folder) as agent,
+        ):
+            team = team_of(model)
             for task in TASKS:
                 singles.append(alone(agent, task))
                 teams.append(together(team, task))

@@ -48,7 +48,7 @@ def test_cards_come_one_at_a_time_and_each_takes_its_own_answer(folder, mock, te
     )
     assert "+second" not in screen.text
     screen.types("1").sees("Approved", "+second", "└ 1 approve")
-    screen.types("deny not that file").sees("Denied", "analyst asks", "2  blue")
+    screen.types("deny not that file").sees("Denied", "analyst asks", "2. blue")
     screen.types("2").sees("Answered", "Ended: idle").types("/quit")
 
     assert screen.exit_code() == 0

@@ -16,7 +16,7 @@ def card(request: RequestOpened, *, answerable: bool) -> Text:
         styles = _DIFF_STYLES if labels.is_diff(request) else {}
         for line in inert(request.detail).rstrip("\n").split("\n"):
             lines.append(Text(line, styles.get(line[:1], "")))
-    lines += [Text(inert(f"{n}  {option}")) for n, option in enumerate(request.options, 1)]
+    lines += [Text(inert(line)) for line in labels.option_lines(request)]
     return Text.assemble(
         (f"┌ {one_line(labels.heading(request))}\n", "bold yellow"),
         indented(Text("\n").join(lines), Text("│ ", "yellow")),
@@ -26,6 +26,6 @@ def card(request: RequestOpened, *, answerable: bool) -> Text:
 
 def how_to_answer(request: RequestOpened) -> str:
     if request.kind == "question":
-        return f"Type {'a number or ' * bool(request.options)}your answer, or /skip"
+        return f"Type {'a number or ' * bool(labels.shortcuts(request))}your answer, or /skip"
     no = labels.no(request)
     return f"1 approve   2 {no}   or: {no} REASON"

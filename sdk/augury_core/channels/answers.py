@@ -8,6 +8,7 @@ from augury_core.errors import AugmentError
 from augury_core.events import RequestOpened
 from augury_core.frames import labels
 from augury_core.tools.decisions import decides, is_bare_decision, settle
+from augury_core.tools.requests import Request
 
 if TYPE_CHECKING:
     from augury_core.team.session import Session
@@ -41,10 +42,16 @@ def clicked(session: "Session", button: str, by: str) -> str:
     try:
         for request in session.pending:
             if button in buttons(session, request.opened):
-                return "" if settle(button.rpartition(":")[2], request, by) else _SETTLED
+                return "" if _choose(request, int(button.rpartition(":")[2]), by) else _SETTLED
     except AugmentError as error:
         return str(error)
     return _SETTLED
+
+
+def _choose(request: Request, number: int, by: str) -> bool:
+    if request.kind == "question":
+        return request.answer(request.options[number - 1], by=by)
+    return request.approve(by=by) if number == 1 else request.deny(by=by)
 
 
 def typed(session: "Session", text: str, by: str, shown: Container[str]) -> str:

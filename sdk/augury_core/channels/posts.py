@@ -62,14 +62,13 @@ def post_for(event: ev.Event, detail: Detail) -> Post | None:
 
 
 def request_post(request: ev.RequestOpened, room: int = MAX_CHARS) -> Post:
-    options = [f"{number}. {option}" for number, option in enumerate(request.options, 1)]
     if request.kind == "tool":
         whole = request.detail
         # A fence inside would end the block, and let Markdown hide a part of what is to be approved.
         shown = cut(whole, room).replace("``", "`\u200b`\u200b").rstrip("\n")
         body = f"{_code(request.title)}\n```{'diff' * labels.is_diff(request)}\n{shown}\n```"
     else:
-        whole = "\n".join(filter(None, [request.title, request.detail, *options]))
+        whole = "\n".join(filter(None, [request.title, request.detail, *labels.option_lines(request)]))
         body = cut(whole, room)
     if len(whole) > room == MAX_CHARS:
         body += "\nThis is only the start. Read the whole request in the session before you answer."

@@ -24,5 +24,17 @@ def outcome(request: RequestOpened | None, settled: RequestSettled) -> str:
     return "rejected" if rejected else settled.outcome
 
 
+def shortcuts(request: RequestOpened) -> dict[str, str]:
+    """A question's options by number. Options that are numbers get none, or ``2`` would have two meanings."""
+    if any(option.strip().isdecimal() for option in request.options):
+        return {}
+    return {str(number): option for number, option in enumerate(request.options, 1)}
+
+
+def option_lines(request: RequestOpened) -> list[str]:
+    numbered = [f"{number}. {option}" for number, option in shortcuts(request).items()]
+    return numbered or [f"- {option}" for option in request.options]
+
+
 def is_diff(request: RequestOpened) -> bool:
     return request.concern is not None and request.concern.language == "diff"

@@ -2,6 +2,7 @@
 
 import re
 
+from augury_core.frames import labels
 from augury_core.tools.requests import Request
 
 _YES = re.compile(r"1|approve[.!]?", re.I)
@@ -24,8 +25,7 @@ def decides(line: str, request: Request) -> bool:
 def settle(line: str, request: Request, by: str = "human") -> bool:
     """Settle ``request`` by a line that ``decides`` it. False if another answer came first."""
     if request.kind == "question":
-        options = {str(n): option for n, option in enumerate(request.options, 1)}
-        return request.answer(options.get(line, line), by=by)
+        return request.answer(labels.shortcuts(request.opened).get(line, line), by=by)
     if _YES.fullmatch(line):
         return request.approve(by=by)
     no = _NO.fullmatch(line)

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
+from augury_core.checks import not_a_switch
 from augury_core.tools.policy import Level, Policy
 
 
@@ -16,6 +17,8 @@ def _level(value: object) -> object:
 _Level = Annotated[
     Level, BeforeValidator(_level, json_schema_input_type=Literal["require", "dangerous", "off", False])
 ]
+_Seconds = Annotated[float, Field(gt=0), BeforeValidator(not_a_switch)]
+_Positive = Annotated[int, Field(gt=0), BeforeValidator(not_a_switch)]
 _Text = Annotated[str, Field(pattern=r"\S")]
 
 
@@ -44,8 +47,8 @@ class ShellSettings(_Block):
     blocked: tuple[_Text, ...] = Field(
         default=(), description="Commands that are always refused, such as 'curl' or 'git push'."
     )
-    timeout_seconds: float = Field(default=30, gt=0, description="The longest that one command may run.")
-    max_output_chars: int = Field(default=16384, gt=0, description="How much output an agent is shown.")
+    timeout_seconds: _Seconds = Field(default=30, description="The longest that one command may run.")
+    max_output_chars: _Positive = Field(default=16384, description="How much output an agent is shown.")
     cwd: str | None = Field(default=None, description="Where commands run. Default: the first root.")
 
 
@@ -76,11 +79,11 @@ class WebSettings(_Block):
         default=(), description="Domains that are never fetched, with their subdomains."
     )
     block_private_ips: bool = Field(default=True, description="Refuse this machine and private networks.")
-    timeout_seconds: float = Field(
-        default=15, gt=0, description="The longest that one fetch or search may take."
+    timeout_seconds: _Seconds = Field(
+        default=15, description="The longest that one fetch or search may take."
     )
-    max_bytes: int = Field(default=65536, gt=0, description="How much of a page's text an agent is shown.")
-    max_results: int = Field(default=5, gt=0, description="The most results that one search gives.")
+    max_bytes: _Positive = Field(default=65536, description="How much of a page's text an agent is shown.")
+    max_results: _Positive = Field(default=5, description="The most results that one search gives.")
 
     @field_validator("search_provider", mode="before")
     @classmethod
@@ -106,8 +109,8 @@ class ApprovalSettings(_Block):
     web: _Level = Field(
         default=Policy.web, description="For fetch_url and web_search. dangerous asks for each call."
     )
-    ttl_seconds: float = Field(
-        default=600, gt=0, description="When a request expires. In a notebook, only if this key is given."
+    ttl_seconds: _Seconds = Field(
+        default=600, description="When a request expires. In a notebook, only if this key is given."
     )
     bypass: bool = Field(default=False, description="Never ask. What is refused stays refused.")
 

@@ -49,6 +49,7 @@ def test_a_typed_run_returns_an_instance(mock, provider):
         {"return_type": threading.Thread},
         {"timeout": 0},
         {"max_retries": -1},
+        {"timeout": True},
         {"functions": [42]},
         {"functions": [lambda: 1, lambda: 2]},
         {"success_criteria": [""]},
@@ -262,3 +263,9 @@ def test_notices_go_to_stderr_unless_a_view_draws_them(agent, capsys):
     lines = capsys.readouterr().err.splitlines()
     assert len(lines) == 12
     assert lines[-1] == "augury: warning: Odd \\x1b[2J"
+
+
+@pytest.mark.parametrize("name", ["headers", "params"])
+def test_text_in_place_of_a_dict_is_named_and_not_quoted(name):
+    with pytest.raises(ValidationError, match=f"^{name} must be a dict, not str.$"):
+        Auggie(**{name: "Authorization: Bearer abc"})

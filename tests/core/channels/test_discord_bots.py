@@ -150,6 +150,15 @@ def test_a_question_takes_a_click_a_number_or_words(service, create, how, answer
     assert session.until(lambda: settled(session))[0][:2] == ("answered", answer)
 
 
+def test_a_click_on_an_option_that_is_a_number_gives_that_number(service, create):
+    session = create(
+        {"a": [call("ask_user", question="Cores?", options=["2", "4", "8"]), "ok"]}, bots=[bot()]
+    )
+    session.send("Go")
+    service.click(card(service), "4")
+    assert session.until(lambda: settled(session))[0][:2] == ("answered", "4")
+
+
 def test_a_write_is_shown_as_a_diff_and_runs_on_approve(service, create, tmp_path, monkeypatch):
     content = "# " + "x" * 400 + "\n"
     with MockModel(

@@ -51,6 +51,8 @@ def refusal(text):
         (TWO + "  timeout: 0", 4, "greater than 0"),
         (TWO + "max_steps: many", 4, "must be a whole number, not 'many'"),
         (TWO + "max_steps: true", 4, "must be a number"),
+        (TWO + "tools:\n  shell: {timeout_seconds: true}", 5, "must be a number"),
+        (TWO + "tools:\n  web: {max_results: true}", 5, "must be a number"),
         (TWO + "budget: {seconds: .inf}", 4, "must be a number"),
         (TWO + "protocol: {participants: [ann, bbo]}", 4, "no such agent. Did you mean 'bob'?"),
         (TWO + "protocol: {participants: [human]}", 4, "protocol.human_approval"),

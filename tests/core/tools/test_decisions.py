@@ -1,6 +1,7 @@
 import pytest
 
 from augury_core.events import RequestOpened
+from augury_core.frames.labels import option_lines
 from augury_core.store.log import EventLog
 from augury_core.tools.decisions import decides, settle
 from augury_core.tools.requests import Requests
@@ -28,3 +29,14 @@ def test_a_typed_line_settles_a_request_or_is_a_message(kind, line, settled):
     if decides(line, request):
         assert settle(line, request)
     assert (request.settled and (request.settled.outcome, request.settled.text)) == settled
+
+
+@pytest.mark.parametrize("line", ["1", "2", "8"])
+def test_a_number_typed_among_options_that_are_numbers_means_itself(line):
+    requests = Requests(EventLog())
+    opened = RequestOpened(agent="a", id="r", kind="question", title="Cores?", options=("2", "4", "8", "all"))
+    requests.log.append(opened)
+    request = requests.open["r"]
+    settle(line, request)
+    assert request.settled.text == line
+    assert option_lines(opened) == ["- 2", "- 4", "- 8", "- all"]

@@ -16,6 +16,7 @@ from pydantic import (
     model_validator,
 )
 
+from augury_core.checks import not_a_switch
 from augury_core.errors import printable
 
 Place = tuple[str | int, ...]
@@ -105,18 +106,12 @@ def _variable(name: str) -> str:
     return name
 
 
-def _not_a_switch(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("must be a number")
-    return value
-
-
 Text = Annotated[str, BeforeValidator(as_text)]
 Name = Annotated[Text, AfterValidator(_name)]
 Variable = Annotated[Name, AfterValidator(_variable)]
-Whole = Annotated[int, BeforeValidator(_not_a_switch)]
-Count = Annotated[int, Field(ge=0), BeforeValidator(_not_a_switch)]
-Positive = Annotated[int, Field(ge=1), BeforeValidator(_not_a_switch)]
-Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(_not_a_switch)]
-Score = Annotated[float, Field(ge=0, le=1), BeforeValidator(_not_a_switch)]
+Whole = Annotated[int, BeforeValidator(not_a_switch)]
+Count = Annotated[int, Field(ge=0), BeforeValidator(not_a_switch)]
+Positive = Annotated[int, Field(ge=1), BeforeValidator(not_a_switch)]
+Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(not_a_switch)]
+Score = Annotated[float, Field(ge=0, le=1), BeforeValidator(not_a_switch)]
 AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
