@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from pydantic import TypeAdapter
 
 T = TypeVar("T")
+_NUMBERS = frozenset((int, float, bool))
 
 
 @cache
@@ -73,12 +74,10 @@ def masked(value: T) -> T:
 def _texts(values: Iterable[Any], found: list[str]) -> list[str]:
     # Every event passes through here, and nearly none holds a secret, so this only looks.
     for value in values:
-        if not value:
+        if not value or value.__class__ in _NUMBERS:
             continue
         if isinstance(value, str):
             found.append(value)
-        elif isinstance(value, (int, float)):
-            continue
         elif isinstance(value, dict):
             _texts(value.items(), found)
         elif isinstance(value, (tuple, list)):
