@@ -2,10 +2,12 @@
 
 import json
 import re
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from augury_core import frontend
+from augury_core import Auggie, frontend
 from augury_core.errors import ValidationError
+from augury_nb.kernel import shell
 from augury_nb.kernel.cell import Cell
 from augury_nb.magics.arguments import Flag
 from augury_nb.magics.command import Call
@@ -59,7 +61,7 @@ def _start(call: Call, team: "Team", task: str) -> "Session":
     return_type, functions = call.return_type(), call.functions()
     filled.report()
     call.agents.close_replaced(call.cell)
-    session = team.start(
+    session = _on_the_kernels_model(call, team).start(
         filled.text or None,
         return_type=return_type,
         functions=functions,
@@ -69,11 +71,37 @@ def _start(call: Call, team: "Team", task: str) -> "Session":
     return _present(call, session)
 
 
+def _on_the_kernels_model(call: Call, team: "Team") -> "Team":
+    """``team``, where each agent that names no model has that of ``%augury model``."""
+    from augury_core import Team
+    from augury_core.team.file.load import from_mapping
+    from augury_core.team.file.variables import escape
+
+    model = call.agents.model
+    lacking = [n for n, agent in enumerate(team.config.agents) if not (agent.model or agent.backend)]
+    if not (model and lacking):
+        return team
+    if isinstance(call.variables.get(model), Auggie):
+        # Its model's name alone would send the team to another server than the variable's own.
+        raise ValidationError(
+            f"The kernel's model is the variable {model}, which a team cannot use. "
+            f"Name a model for the agent {team.config.agents[lacking[0]].id}, or run %augury model default."
+        )
+    agents = [
+        agent | {"model": escape(model)} if n in lacking else agent
+        for n, agent in enumerate(team.file.raw["agents"])
+    ]
+    file = from_mapping(team.file.raw | {"agents": agents})
+    return Team(replace(file, source=team.file.source), demo=team.demo)
+
+
 def _present(call: Call, session: "Session") -> "Session":
     call.bind(session)  # Before the wait, so that the session is still at hand after an interrupt.
     frontend.current().show(session)
     if WAIT in call.arguments:
         session.wait()
+        if shell.kernel() is None:  # A terminal cannot bring what it printed up to date.
+            frontend.current().show(session)
     if call.displayed:
         hide_result(session)
     return session

@@ -59,6 +59,26 @@ def test_a_team_file_takes_a_task_from_the_line(shell, tmp_path):
     assert shell.variables["s"].result.text == "I keep {topic}"
 
 
+def test_agents_that_name_no_model_get_the_kernels(shell):
+    shell.run("%augury model openai:chosen")
+    shell.run(
+        "%%augury team -o s --wait\ntask: Hi\nagents: [{id: a}, {id: b, model: 'openai:own'}]", "A.", "B."
+    )
+    usage = shell.variables["s"].usage()
+    assert dict(zip(usage.agent, usage.model, strict=True)) == {"a": "openai:chosen", "b": "openai:own"}
+
+
+def test_a_team_refuses_a_kernels_model_that_is_a_variable(shell):
+    shell.run("from augury_core import Auggie; mine = Auggie(model='openai:private')\n%augury model mine")
+    outcome = shell.attempt("%%augury team\ntask: Hi\nagents: [{id: a}]")
+    assert "the variable mine, which a team cannot use" in str(outcome.error)
+    assert not shell.mock.requests
+
+
+def test_a_terminal_prints_the_result_after_the_wait(shell):
+    assert "It is 42." in shell.run("%%augury team --wait\ntask: Hi\nagents: [{id: a}]", "It is 42.").printed
+
+
 def test_running_a_team_cell_again_ends_the_team_that_it_had_started(shell):
     import threading
 

@@ -5,6 +5,7 @@ import re
 from augury_cli.console import OUT, note
 from augury_cli.terminal.cards import card
 from augury_core import Session
+from augury_core.text import count
 from augury_core.tools.decisions import decides, is_bare_decision, settle
 from augury_core.tools.requests import Request
 
@@ -48,7 +49,7 @@ def _command(name: str, session: Session, request: Request | None) -> None:
             note("\n".join(f"  {typed:<12}{does}" for typed, does in _HELP.items()), "")
         case "/status":
             for agent in session.snapshot().agents:
-                note(f"  {agent.id}: {agent.state}, {agent.model}, {agent.steps} steps", "")
+                note(f"  {agent.id}: {agent.state}, {agent.model}, {count(agent.steps, 'step')}", "")
             if request:
                 OUT.print(card(request.opened, answerable=True))
         case "/skip" if request and request.kind == "question":

@@ -8,6 +8,7 @@ from augury_core.team.member import Member
 from augury_core.team.moves import legal_moves
 from augury_core.team.protocol import Events
 from augury_core.team.state import HUMAN, State
+from augury_core.text import count
 
 _FRUITLESS_STEPS = 10
 """An agent whose calls have all failed this many steps running is parked, or it could spend without end."""
@@ -55,7 +56,8 @@ def spent(state: State) -> TurnEnded | None:
     config, turn = state.config, state.turn
     assert turn is not None
     if config.max_steps and turn.steps >= config.max_steps:
-        detail = f"The turn used its {config.max_steps} steps. Resume for as many more, or raise max_steps."
+        steps = count(config.max_steps, "step")
+        detail = f"The turn used its {steps}. Resume for as many more, or raise max_steps."
         return protocol.end(state, Reason.MAX_STEPS, detail)
     if config.budget.tokens and turn.tokens >= config.budget.tokens:
         detail = f"The turn used its {config.budget.tokens:,} tokens. Resume, or raise budget.tokens."
@@ -107,7 +109,7 @@ def _follow_up_unread(state: State) -> Events:
 def _when_stuck(state: State, human: bool) -> Events:
     owing = [name for name in state.active if legal_moves(state, name).owed]
     if _too_many_rejections(state):
-        cause = f"{state.phase} was rejected {state.gate.rejections} times"
+        cause = f"{state.phase} was rejected {count(state.gate.rejections, 'time')}"
     elif not state.gate.reminded:
         for name in owing:
             yield MailSent(agent=name, text="The team is waiting for your move.", reminder=True)
