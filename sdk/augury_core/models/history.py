@@ -26,9 +26,11 @@ def well_formed(history: Sequence[Entry]) -> list[Entry]:
                 entries.append(entry)
                 continue
             entry = Prompt(f"An earlier call of {entry.name} gave: {entry.text}")
-        close_calls()
+        if waiting:
+            close_calls()
         if isinstance(entry, Reply):
-            waiting.update((call.id, call) for call in entry.tool_calls)
+            for call in entry.tool_calls:
+                waiting[call.id] = call
             if entry.text.strip() or entry.tool_calls:
                 entries.append(entry)
         elif entries and isinstance(last := entries[-1], Prompt):

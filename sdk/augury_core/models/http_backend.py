@@ -89,15 +89,20 @@ class HTTPBackend(ABC):
         """Send the request, and again without each feature that the server refuses."""
         without = set(self._refused)
         while True:
-            body, used = self.request(exchange, self._params, without)
+            body, used = self._encoded(exchange, without)
             try:
-                reply = await self._send(_merged(body, self._params), exchange, caller)
+                reply = await self._send(body, exchange, caller)
             except Failure as failure:
                 without.add(self._refused_feature(failure, used))
             else:
                 # Stale reasoning is a fault of one history, and says nothing about the server.
                 self._refused |= without - {"thinking"}
                 return reply
+
+    def _encoded(self, exchange: Exchange, without: Set[str]) -> tuple[bytes, set[str]]:
+        """As bytes, so that the garbage collector has no history to go over while the model works."""
+        body, used = self.request(exchange, self._params, without)
+        return encode(_merged(body, self._params)), used
 
     def _refused_feature(self, failure: Failure, used: Set[str]) -> str:
         """The feature that ``failure`` refuses. Any other failure is raised."""
@@ -113,12 +118,12 @@ class HTTPBackend(ABC):
                 return feature
         raise failure
 
-    async def _send(self, body: JSON, exchange: Exchange, caller: Caller) -> Reply:
+    async def _send(self, body: bytes, exchange: Exchange, caller: Caller) -> Reply:
         draft = self.draft(caller if exchange.stream else None)
         parser = BodyParser(draft.limit)
         try:
             try:
-                await self.endpoint.request(self.path, partial(_receive, parser, draft), encode(body))
+                await self.endpoint.request(self.path, partial(_receive, parser, draft), body)
             except Broken:
                 # What may follow the reason for the end is only the usage.
                 if not (draft.finished or draft.closed or parser.done):

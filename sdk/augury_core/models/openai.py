@@ -3,7 +3,7 @@
 from collections.abc import Set
 from typing import ClassVar
 
-from augury_core.backend import Answer, Entry, Exchange, Prompt, Reply, ToolResult, ToolSpec
+from augury_core.backend import Answer, Entry, Exchange, Reply, ToolResult, ToolSpec
 from augury_core.events import ToolCall
 from augury_core.models.answers import Dialect, strict_schema
 from augury_core.models.fields import JSON
@@ -72,24 +72,28 @@ def _tool(tool: ToolSpec) -> JSON:
 
 
 def _message(entry: Entry) -> JSON:
-    match entry:
-        case Prompt(text, ()):
-            return {"role": "user", "content": text}
-        case Prompt(text, images):
-            urls = (f"data:{image.media_type};base64,{image.base64}" for image in images)
-            pictures = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
-            return {"role": "user", "content": [{"type": "text", "text": text}, *pictures]}
-        case ToolResult():
-            return {"role": "tool", "tool_call_id": entry.call_id, "content": entry.text or "(no output)"}
-        case Reply(tool_calls=()):
+    # Not a match statement, which is slower, since this runs for each entry at every step.
+    if isinstance(entry, ToolResult):
+        return {"role": "tool", "tool_call_id": entry.call_id, "content": entry.text or "(no output)"}
+    if isinstance(entry, Reply):
+        if not entry.tool_calls:
             return {"role": "assistant", "content": entry.text}
-        case _:
-            calls = [_call(call) for call in entry.tool_calls]
-            return {"role": "assistant", "content": entry.text or None, "tool_calls": calls}
+        return {
+            "role": "assistant",
+            "content": entry.text or None,
+            "tool_calls": [*map(_call, entry.tool_calls)],
+        }
+    if not entry.images:
+        return {"role": "user", "content": entry.text}
+    urls = (f"data:{image.media_type};base64,{image.base64}" for image in entry.images)
+    pictures = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
+    return {"role": "user", "content": [{"type": "text", "text": entry.text}, *pictures]}
 
 
 def _call(call: ToolCall) -> JSON:
     function = {"name": identifier(call.name), "arguments": call.arguments_json}
+    if not call.extra:
+        return {"id": call.id, "type": "function", "function": function}
     return call.extra | {
         "id": call.id,
         "type": "function",

@@ -1,6 +1,7 @@
 """From the pieces of tool calls, as servers really send them, to ``ToolCall`` values."""
 
 import json
+import math
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -49,10 +50,18 @@ def _arguments(text: str) -> JSON:
     return value
 
 
+def _finite(spelled: str) -> float:
+    if not math.isfinite(number := float(spelled)):
+        raise ValueError(f"{spelled[:20]} is no finite number")
+    return number
+
+
+# Models put real line breaks in strings. NaN would make the history invalid JSON when it is sent back.
+_DECODER = json.JSONDecoder(strict=False, parse_float=_finite, parse_constant=_finite)
+
+
 def _loads(text: str) -> Any:
-    # Models put real line breaks in strings. NaN would make the history invalid JSON when it is sent back.
-    value = json.loads(text, strict=False)
-    json.dumps(value, allow_nan=False)
+    value = _DECODER.decode(text)
     level = [value]
     for _ in range(limits.VALUE_DEPTH.value + 1):
         containers = (item for item in level if isinstance(item, dict | list))
