@@ -18,9 +18,9 @@ TEAM = {
     "task": f"Write a ticket to prevent this incident. {REPORT}",
     "max_steps": 30,
     "protocol": {"human_approval": {"P5_SUBMIT": True}},
-    "tools": {"shell": {"enabled": False}, "web": {"enabled": False}, "approval": {"file_write": "require"}},
 }
 ROLES = {"analyst": "You find out why checkout went down.", "engineer": "You find out how we can prevent it."}
+_READ_ONLY = {"shell": {"enabled": False}, "web": {"enabled": False}, "approval": {"file_write": "require"}}
 
 
 @dataclass
@@ -58,7 +58,7 @@ def _stream(event: Event) -> None:
 
 def _decide(model: str) -> int:
     agents = [{"id": name, "model": model, "role_custom": role} for name, role in ROLES.items()]
-    team = Team.from_dict({**TEAM, "agents": agents})
+    team = Team.from_dict({**TEAM, "agents": agents, "tools": _READ_ONLY})
     with team.create(return_type=Ticket, on_request=_ask, background=True) as session:
         code = follow(session, session.resume)
         if (result := session.result) and result.value:

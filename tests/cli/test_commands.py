@@ -54,7 +54,7 @@ FILES = {
         ("ask -m opnai:x hello", 1, "Did you mean 'openai:x'"),
         ("models nowhere:x", 1, "names no provider"),
         ("login nous", 1, "NOUS_CLIENT_ID"),
-        ("to-code gone.txt", 2, "gone.txt"),
+        ("to-code gone.txt", 1, "gone.txt"),
         ("to-code a.txt --forse", 2, "--forse"),
     ],
 )
