@@ -98,14 +98,15 @@ def attention(arena, quick):
 
 
 def acp(arena, quick):
-    programs, seconds = npm_agents.installed(npm_agents.CLAUDE), []
-    for name in SDKS:
+    programs = npm_agents.installed(npm_agents.CLAUDE)
+
+    def seconds(name, count):
         home = arena.new_home()
         sealed = npm_agents.sealed_environment(programs, home, arena)
-        seconds.append(
-            arena.run("acp.runs", name, home=home, environment=sealed, count=3 if quick else 5).seconds
-        )
-    first, second, *later = zip(*seconds, strict=True)
+        return arena.run("acp.runs", name, home=home, environment=sealed, count=count).seconds
+
+    seconds(SDKS[0], 1)  # Else whoever goes first pays for reading the adapter from the disk.
+    first, second, *later = zip(*(seconds(name, 3 if quick else 5) for name in SDKS), strict=True)
     yield Ratio("First run on claude-agent-acp", *first, "auggie-sdk", "s")
     yield Ratio("Second independent run", *second, "auggie-sdk", "s", at_most=0.1)
     means = map(statistics.mean, zip(*later, strict=True))
