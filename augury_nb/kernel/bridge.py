@@ -13,13 +13,14 @@ from typing import Any
 
 from augury_core import loop
 from augury_nb.kernel import shell
-from augury_nb.kernel.support import clicks_supported
+from augury_nb.kernel.support import clicks_supported, may_miss_messages
 
 Message = dict[str, Any]
 
 # The comm on which a reloaded page asks for the state of every widget.
 _CONTROL_TARGET = "jupyter.widget.control"
 _TURN_SECONDS = 0.05
+_READ_SECONDS = 0.25
 
 
 class Bridge:
@@ -46,6 +47,8 @@ class Bridge:
         self._kernel.shell_stream.io_loop.add_callback(self._tap)
         if self._shares_loop():
             self._tap()
+        elif may_miss_messages():
+            self._kernel.shell_stream.io_loop.add_callback(self._keep_reading)
 
     @contextmanager
     def listening(self) -> Iterator[None]:
@@ -82,6 +85,14 @@ class Bridge:
         deliver = stream._recv_callback
         if getattr(deliver, "func", None) != self._receive:
             stream._recv_callback = partial(self._receive, deliver)
+
+    def _keep_reading(self) -> None:
+        import zmq
+
+        stream = self._kernel.shell_stream
+        if not stream.closed():
+            stream.io_loop.call_later(_READ_SECONDS, self._keep_reading)
+            stream.flush(zmq.POLLIN)
 
     def _receive(self, deliver: Callable[[list[Any]], object], frames: list[Any]) -> object:
         try:

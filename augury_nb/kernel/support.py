@@ -1,4 +1,4 @@
-"""Whether this kernel has the private names that the bridge needs."""
+"""What this kernel offers the bridge: the private names that it needs, and a stream to rely on."""
 
 from operator import attrgetter
 
@@ -31,3 +31,10 @@ def clicks_supported() -> tuple[bool, str]:
                 "and read session.result in a later cell. ipykernel 6.29 to 7.4 can do both at once."
             )
     return True, "Clicks arrive while a cell is running."
+
+
+def may_miss_messages() -> bool:
+    """ipykernel 7.0 to 7.3 can miss a message that comes just as they reply, and then hear no other."""
+    import ipykernel
+
+    return (7, 0) <= ipykernel.version_info[:2] < (7, 4)  # type: ignore[attr-defined]

@@ -87,6 +87,21 @@ def test_a_background_session_takes_a_click_while_a_cell_computes():
         assert kernel.finished(busy).ok
 
 
+def test_a_click_arrives_although_an_early_ipykernel_7_missed_its_signal():
+    # Waiting on the socket uses up the click's signal and leaves the click unread, as a reply does there.
+    miss = "stream = get_ipython().kernel.shell_stream\nstream.io_loop.add_callback(stream.socket.poll)\n"
+    with Kernel(7) as kernel:
+        kernel.run(SETUP + "import ipykernel\nipykernel.version_info = (7, 3, 0)")
+        kernel.run(start(gated()) + "session", "team")
+        waiting = kernel.send(miss + "print('deaf', flush=True)\nsession.wait()")
+        kernel.until(lambda: waiting.stdout)
+        kernel.needs_nudges = False
+
+        kernel.click("Approve")
+
+        assert kernel.finished(waiting).ok
+
+
 def test_a_kernel_without_the_private_names_says_what_to_do_instead():
     with Kernel(7) as kernel:
         kernel.run(SETUP + "from augury_nb.kernel import support\nsupport._NEEDED += ('shell_stream._gone',)")

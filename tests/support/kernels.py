@@ -82,7 +82,7 @@ class Kernel:
         self.human = human
         self.widgets = {}
         self.updates = 0
-        self._cells, self._displays = {}, {}
+        self._cells, self._displays, self._nudges = {}, {}, []
         self._scratch = tempfile.TemporaryDirectory()
         env = {"IPYTHONDIR": self._scratch.name, **(env or {})}
         self._manager = KernelManager(connection_file=f"{self._scratch.name}/kernel.json")
@@ -90,8 +90,8 @@ class Kernel:
         installed = next(
             iter(distributions(name="ipykernel", path=[spec.env.get("PYTHONPATH", ""), *sys.path]))
         )
-        # These can overlook a request that comes just as they send a reply, until the next one arrives.
-        self._needs_nudges = installed.version.startswith(("7.0.", "7.1.", "7.2.", "7.3."))
+        # These can miss a request that comes just as they reply, and then hear none until someone connects.
+        self.needs_nudges = installed.version.startswith(("7.0.", "7.1.", "7.2.", "7.3."))
         self._manager.start_kernel(cwd=str(cwd or self._scratch.name))
         self.client = self._manager.client()
         self.client.start_channels()
@@ -101,6 +101,8 @@ class Kernel:
         return self
 
     def __exit__(self, *error):
+        for socket in self._nudges:
+            socket.close()
         self.client.stop_channels()
         self._manager.shutdown_kernel(now=True)
         self._scratch.cleanup()
@@ -154,8 +156,8 @@ class Kernel:
             try:
                 self._absorb(self.client.get_iopub_msg(timeout=2))
             except Empty:
-                if self._needs_nudges:
-                    self.client.comm_info()
+                if self.needs_nudges:
+                    self._nudges.append(self._manager.connect_shell())
             if time.monotonic() > deadline:
                 said = [cell.error + cell.stderr for cell in self._cells.values()]
                 raise TimeoutError("The kernel never got there. " + "".join(said))
