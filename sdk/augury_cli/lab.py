@@ -9,14 +9,23 @@ from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
+from augury_cli.arguments import COMMANDS, Parser
 from augury_core.errors import AugmentNotFoundError, AugmentWorkspaceError
 
 STARTER = "01-start-here.ipynb"
 FOLDER_VARIABLE = "AUGURY_LAB_DIR"
+_MORE_HELP = (
+    f"Your copies are in ~/augury-notebooks, or in {FOLDER_VARIABLE}. "
+    "Further arguments go to JupyterLab: see `jupyter lab --help`."
+)
 
 
 def lab(arguments: Namespace) -> int:
     """Copy the starter notebooks, and run JupyterLab on them. Any further words go to JupyterLab."""
+    parser = Parser(prog="augury lab", description=COMMANDS["lab"], epilog=_MORE_HELP)
+    if {"-h", "--help"} & set(arguments.rest):
+        parser.print_help()
+        return 0
     if importlib.util.find_spec("jupyterlab") is None:
         raise AugmentNotFoundError("JupyterLab is not installed. Run: pip install 'augury-nb[lab]'")
     folder = Path(os.environ.get(FOLDER_VARIABLE) or "~/augury-notebooks").expanduser().resolve()

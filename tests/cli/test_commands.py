@@ -76,6 +76,15 @@ def test_a_missing_extra_says_how_to_install_it(augury, monkeypatch):
     assert "augury-nb[lab]" in ran.err
 
 
+def test_help_on_lab_copies_and_starts_nothing(folder, augury, monkeypatch):
+    monkeypatch.setenv("AUGURY_LAB_DIR", str(folder / "copies"))
+    monkeypatch.setitem(sys.modules, "jupyterlab", None)
+    ran = augury("lab", "--help")
+    assert ran.code == 0
+    assert "AUGURY_LAB_DIR" in ran.out
+    assert not (folder / "copies").exists()
+
+
 def test_a_broken_environment_is_named(folder, augury):
     (folder / ".env").write_text("A=1", encoding="utf-16")
     assert ".env is not UTF-8" in augury("sessions").err
