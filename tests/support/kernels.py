@@ -48,7 +48,8 @@ def _installed(major):
             with tempfile.TemporaryDirectory(dir=cache) as scratch:
                 wanted = ["--no-deps", "--target", f"{scratch}/lib", f"ipykernel=={major}.*", "nest-asyncio"]
                 command = [*(pip or [sys.executable, "-m", "pip", "install"]), *wanted]
-                done = subprocess.run(command, capture_output=True, text=True)
+                # Outside the checkout, whose constraints rule out every ipykernel 7 that Python 3.10 has.
+                done = subprocess.run(command, capture_output=True, text=True, cwd=scratch)
                 need(done.returncode == 0, f"ipykernel {major} could not be installed: {done.stderr[-300:]}")
                 Path(scratch, "lib").rename(target)
     return target

@@ -101,8 +101,9 @@ def _data(node: yaml.Node, place: Place, lines: dict[Place, int]) -> Any:
     if isinstance(node, yaml.MappingNode) and node.tag == _CORE + "map":
         mapping = {}
         for name, (key, value) in _entries(node, place).items():
-            lines[(*place, name)] = key.start_mark.line + 1
-            mapping[name] = _data(value, (*place, name), lines)
+            inner = (*place, name)
+            lines[inner] = key.start_mark.line + 1
+            mapping[name] = _data(value, inner, lines)
         return mapping
     if isinstance(node, yaml.ScalarNode) and node.tag in _TAGS:
         return _scalar(node, for_provider="params" in place[3:4])
