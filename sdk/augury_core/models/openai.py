@@ -92,10 +92,7 @@ def _message(entry: Entry) -> JSON:
 
 def _call(call: ToolCall) -> JSON:
     function = {"name": identifier(call.name), "arguments": call.arguments_json}
+    plain = {"id": call.id, "type": "function", "function": function}
     if not call.extra:
-        return {"id": call.id, "type": "function", "function": function}
-    return call.extra | {
-        "id": call.id,
-        "type": "function",
-        "function": call.extra.get("function", {}) | function,
-    }
+        return plain
+    return call.extra | plain | {"function": call.extra.get("function", {}) | function}
