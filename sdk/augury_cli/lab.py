@@ -14,21 +14,21 @@ from augury_core.errors import AugmentNotFoundError, AugmentWorkspaceError
 
 STARTER = "01-start-here.ipynb"
 FOLDER_VARIABLE = "AUGURY_LAB_DIR"
+_DEFAULT_FOLDER = "~/augury-notebooks"
 _MORE_HELP = (
-    f"Your copies are in ~/augury-notebooks, or in {FOLDER_VARIABLE}. "
+    f"Your copies are in {_DEFAULT_FOLDER}, or in {FOLDER_VARIABLE}. "
     "Further arguments go to JupyterLab: see `jupyter lab --help`."
 )
 
 
 def lab(arguments: Namespace) -> int:
     """Copy the starter notebooks, and run JupyterLab on them. Any further words go to JupyterLab."""
-    parser = Parser(prog="augury lab", description=COMMANDS["lab"], epilog=_MORE_HELP)
     if {"-h", "--help"} & set(arguments.rest):
-        parser.print_help()
+        Parser(prog="augury lab", description=COMMANDS["lab"], epilog=_MORE_HELP).print_help()
         return 0
     if importlib.util.find_spec("jupyterlab") is None:
         raise AugmentNotFoundError("JupyterLab is not installed. Run: pip install 'augury-nb[lab]'")
-    folder = Path(os.environ.get(FOLDER_VARIABLE) or "~/augury-notebooks").expanduser().resolve()
+    folder = Path(os.environ.get(FOLDER_VARIABLE) or _DEFAULT_FOLDER).expanduser().resolve()
     copy_missing(starter_notebooks(), folder)
     print(f"Your notebooks are in {folder}", flush=True)
     command = lab_command(folder, arguments.rest)
