@@ -21,16 +21,17 @@ from augury_nb.magics.template import user_variables
 from augury_nb.widgets.cell_result import show_frame_inert
 
 
+# IPython 8, the last for Python 3.10, has no types on its magics.
 @magics_class
 class AuguryMagics(Magics):
     def __init__(self, shell: Any) -> None:
-        super().__init__(shell)
+        super().__init__(shell)  # type: ignore[no-untyped-call, unused-ignore]
         self.cells = Cells(shell)
         self.agents = Agents(self.cells)
 
-    @no_var_expand
-    @needs_local_scope
-    @line_cell_magic
+    @no_var_expand  # type: ignore[untyped-decorator, unused-ignore]
+    @needs_local_scope  # type: ignore[untyped-decorator, unused-ignore]
+    @line_cell_magic  # type: ignore[untyped-decorator, unused-ignore]
     def augury(self, line: str, cell: str | None = None, local_ns: Any = None) -> object:
         secrets.remember_environment()  # A prompt is filled in and shown before any agent is made.
         name, rest = _first_word(line)
