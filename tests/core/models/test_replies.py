@@ -187,6 +187,8 @@ async def test_an_array_sent_as_a_string_is_read_only_where_no_string_fits(mock,
         ([1], None),
         ('{"a": ', None),
         ({"a": float("nan")}, None),
+        ('{"a": [1e999]}', None),
+        ('{"a": 1.5e3}', {"a": 1500.0}),
     ],
 )
 async def test_odd_arguments_are_read_or_become_the_calls_problem(mock, ask, sent, arguments):
