@@ -37,10 +37,7 @@ def sessions(call: MagicCall) -> object:
 
     from augury_core.store.sessions import stored_sessions
 
-    rows = [
-        (s.id, s.task, "running" if s.running else str(s.reason or "interrupted"), int(s.updated), s.events)
-        for s in stored_sessions()
-    ]
+    rows = [(s.id, s.task, s.state, int(s.updated), s.events) for s in stored_sessions()]
     frame = pd.DataFrame(rows, columns=["id", "task", "state", "updated", "events"])
     return frame.assign(updated=pd.to_datetime(frame["updated"].astype("int64"), unit="s", utc=True))
 

@@ -2,10 +2,9 @@
 
 from collections.abc import Callable
 from functools import partial
-from itertools import takewhile
-from operator import eq
 from typing import Any
 
+from augury_core.runtime.text import shared_start
 from augury_nb.widgets.widget_factory import WidgetFactory, set_visible
 
 _HINT = "Message everyone, or @agent …"
@@ -58,7 +57,7 @@ class Composer:
 
     def _reported(self, change: Any) -> None:
         if change.owner is not self._shown:
-            kept = sum(takewhile(bool, map(eq, change.old, change.new)))
+            kept = shared_start(change.old, change.new)
             self._set_head(self._head.description.removesuffix(change.old[kept:]) + change.new[kept:])
             if change.owner is self._entered:
                 self._entered = None

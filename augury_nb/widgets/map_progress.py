@@ -6,6 +6,7 @@ from typing import Any
 from augury_core.approval.requests import Request
 from augury_core.batch.progress import MapProgress
 from augury_core.runtime.text import count
+from augury_core.transcript.safe_html import escaped
 from augury_nb.widgets import markup
 from augury_nb.widgets.live_view import LiveView
 from augury_nb.widgets.request_card import RequestCards
@@ -69,7 +70,7 @@ class MapView(LiveView):
         )
         waiting = markup.notice(f"Calls are waiting: {why}.") if (why := progress.waiting) else ""
         return (
-            f'<div class="aug-run-head"><span><b>{markup.text(model)}</b> {" · ".join(counts)}'
+            f'<div class="aug-run-head"><span><b>{escaped(model)}</b> {" · ".join(counts)}'
             f'</span> <span>{badge} {figures}</span></div><div class="aug-bar" role="progressbar" '
             f'aria-valuenow="{finished}" aria-valuemax="{progress.total}">{bar}</div>{waiting}'
         )

@@ -4,18 +4,16 @@ import json
 import re
 from contextlib import suppress
 from functools import cache
-from html import escape, unescape
+from html import unescape
 from importlib.resources import files
 from typing import Any
 
-from augury_core.errors import printable
 from augury_core.events import Usage
 from augury_core.runtime.text import count, one_line
 from augury_core.step.sent import SentRequest
-from augury_core.transcript.fallback import with_fallback
 from augury_core.transcript.items import Call, Note, Step
 from augury_core.transcript.labels import AGENT_COLOURS, HUMAN_COLOUR, spent
-from augury_core.transcript.markdown import render
+from augury_core.transcript.safe_html import escaped, render, with_fallback
 
 MAX_CHARS = 20_000
 MAX_FOLDED_CHARS = 200_000
@@ -33,11 +31,6 @@ def saved(html: str, plain: str, classes: str = ROOT_CLASSES, style_html: str = 
     return with_fallback(f'{style_html}<div class="{classes}">{html}</div>', plain)
 
 
-def text(value: object) -> str:
-    """Text as it was written, with control characters spelled out."""
-    return escape(printable(str(value).replace("\r\n", "\n")))
-
-
 def clipped(value: str, limit: int = MAX_CHARS) -> str:
     return value if len(value) <= limit else f"{value[:limit]}\n… and {len(value) - limit:,} more characters"
 
@@ -50,9 +43,11 @@ def line(value: str, limit: int = 120) -> str:
 def whole(value: str, limit: int = MAX_CHARS) -> str:
     """Text as it was written, with what lies beyond ``limit`` one click away."""
     if not (rest := value[limit:]):
-        return text(value)
+        return escaped(value)
     summary = f"{len(rest):,} more characters"
-    return text(value[:limit]) + folded(summary, text(clipped(rest, MAX_FOLDED_CHARS)), "aug-fold aug-rest")
+    return escaped(value[:limit]) + folded(
+        summary, escaped(clipped(rest, MAX_FOLDED_CHARS)), "aug-fold aug-rest"
+    )
 
 
 def markdown(value: str) -> str:
@@ -74,25 +69,25 @@ def draft(value: str) -> str:
 def code(value: str, language: str = "text") -> str:
     """All of ``value``, since a person may be about to approve it."""
     if language != "diff":
-        return f'<pre class="aug-code">{text(value)}</pre>'
+        return f'<pre class="aug-code">{escaped(value)}</pre>'
     kinds, rows = {"+": "aug-added", "-": "aug-removed", "@": "aug-muted"}, []
-    for number, row in enumerate(text(value).removesuffix("\n").split("\n")):
+    for number, row in enumerate(escaped(value).removesuffix("\n").split("\n")):
         heading = number < 2 and row.startswith(("--- ", "+++ "))
         rows.append(f'<span class="{kinds.get("@" if heading else row[:1], "")}">{row}\n</span>')
     return f'<pre class="aug-code aug-diff">{"".join(rows)}</pre>'
 
 
 def muted(value: object) -> str:
-    return f'<span class="aug-muted">{text(value)}</span>'
+    return f'<span class="aug-muted">{escaped(value)}</span>'
 
 
 def name(agent: str, colour_class: str = "") -> str:
-    return f'<b class="aug-name {colour_class}">{text(agent)}</b>'
+    return f'<b class="aug-name {colour_class}">{escaped(agent)}</b>'
 
 
 def badge(label: object, tone: str = "") -> str:
     """``tone`` is ``good``, ``bad``, ``warn`` or ``info``."""
-    return f'<small class="aug-badge aug-{tone or "plain"}">{text(label)}</small>'
+    return f'<small class="aug-badge aug-{tone or "plain"}">{escaped(label)}</small>'
 
 
 def folded(summary_html: str, body_html: str, classes: str = "aug-fold") -> str:
@@ -104,7 +99,7 @@ def call(call: Call) -> str:
     status, spelled = _TOOL_STATUS.get(call.status, call.status), call.spelled()
     tone = "bad" if status in ("failed", "refused", "denied") else ""
     gist = line(" ".join(map(line, spelled.values())))
-    summary = f"<code>{text(line(call.name))}</code> {badge(status, tone) if status else ''} {muted(gist)}"
+    summary = f"<code>{escaped(line(call.name))}</code> {badge(status, tone) if status else ''} {muted(gist)}"
     blocks = ("\n".join(f"{key}: {value}" for key, value in spelled.items()), call.text)
     return folded(summary, "".join(f'<pre class="aug-code">{whole(b, 4000)}</pre>' for b in blocks if b))
 

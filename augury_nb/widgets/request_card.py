@@ -9,6 +9,7 @@ from augury_core.approval.requests import Request, StandingApproval, spelled
 from augury_core.errors import printable
 from augury_core.events import RequestOpened, RequestSettled
 from augury_core.transcript import labels
+from augury_core.transcript.safe_html import escaped
 from augury_nb.widgets import markup
 from augury_nb.widgets.live_view import LiveView
 from augury_nb.widgets.view_thread import VIEW_THREAD
@@ -31,7 +32,7 @@ def _title(opened: RequestOpened, colour: str) -> str:
     lines = len(opened.detail.splitlines())
     # Scroll bars may be hidden, and what is below the edge will happen too.
     more = f" {markup.badge(f'{lines:,} lines', 'warn')}" if lines > _LINES_IN_VIEW else ""
-    return f"{who}<b>{markup.text(markup.clipped(opened.title))}</b>{danger}{where}{more}"
+    return f"{who}<b>{escaped(markup.clipped(opened.title))}</b>{danger}{where}{more}"
 
 
 def _detail(opened: RequestOpened) -> str:
@@ -55,7 +56,7 @@ def settled_html(opened: RequestOpened, settled: RequestSettled, colour: str = "
     edit = labels.edit(settled)
     words = [settled.text or edit, "" if settled.by in ("human", "augury") else f"(by {settled.by})"]
     summary = (
-        f"{markup.badge(outcome, _TONES.get(settled.outcome, ''))} {markup.text(markup.line(opened.title))} "
+        f"{markup.badge(outcome, _TONES.get(settled.outcome, ''))} {escaped(markup.line(opened.title))} "
         + markup.muted(markup.line(" ".join(words)))
     )
     answer = markup.markdown(settled.text) if settled.text else edit and markup.code(edit)
@@ -81,7 +82,7 @@ class _Editor:
             for name, value in given.items()
         }
         rows = [
-            factory.box("aug-actions", factory.html("aug-argument", markup.text(name)), field)
+            factory.box("aug-actions", factory.html("aug-argument", escaped(name)), field)
             for name, field in self._fields.items()
         ]
         self.widget.children = (factory.html(value="<b>A yes runs this instead:</b>"), *rows, self._problem)
@@ -204,7 +205,7 @@ class RequestCards:
         set_visible(self.widget, bool(shown or standing))
 
     def _row(self, yes: StandingApproval, enabled: bool) -> Any:
-        summary = f"{markup.muted('Always allowed')} <code>{markup.text(markup.line(str(yes)))}</code>"
+        summary = f"{markup.muted('Always allowed')} <code>{escaped(markup.line(str(yes)))}</code>"
         covered = self._rows.html("aug-grow", markup.folded(summary, markup.code(spelled(yes.arguments))))
         buttons = [self._rows.button("Revoke", yes.revoke)] if enabled else []
         return self._rows.box("aug-actions", covered, *buttons)

@@ -1,12 +1,10 @@
 """``review``: one row at a time, to confirm or correct with a key."""
 
-import operator
 import os
 import string
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import takewhile
 from typing import Any
 
 import ipywidgets as w
@@ -17,7 +15,8 @@ from augury_core.comparison.statistics import Interval
 from augury_core.errors import AugmentError, ValidationError
 from augury_core.prompts.images import image
 from augury_core.results.labels import as_data, as_text, counted
-from augury_core.runtime.text import count
+from augury_core.runtime.text import count, shared_start
+from augury_core.transcript.safe_html import escaped
 from augury_nb.widgets import markup
 from augury_nb.widgets.live_view import LiveView
 from augury_nb.widgets.view_thread import VIEW_THREAD
@@ -172,7 +171,7 @@ class ReviewView(LiveView):
     def html(self) -> str:
         others = self._judgements.elsewhere()
         rest = f" · {count(others, 'judgement')} of rows that are not in this frame" * bool(others)
-        return f"<b>{markup.text(self._judgements.file.path.name)}</b> {_progress(self._judgements)}{rest}"
+        return f"<b>{escaped(self._judgements.file.path.name)}</b> {_progress(self._judgements)}{rest}"
 
     def text(self) -> str:
         return _progress(self._judgements) + "\nJudging needs a notebook with widgets." * (not self.live)
@@ -185,20 +184,20 @@ class ReviewView(LiveView):
         lines = [(name, _cell_html(judgements.cell(name, row))) for name in judgements.text]
         given = judgements.given(row)
         for name in self._fields:
-            value = f"<b>{markup.text(_shown(given[name]))}</b>" if given else markup.badge("failed", "bad")
+            value = f"<b>{escaped(_shown(given[name]))}</b>" if given else markup.badge("failed", "bad")
             if name in self._draft and (not given or self._draft[name] != given[name]):
-                value += f" → <b>{markup.text(_shown(self._draft[name]))}</b>"
+                value += f" → <b>{escaped(_shown(self._draft[name]))}</b>"
             lines.append((name, value + f" {markup.badge('judged before')}" * bool(judgements.judged(row))))
         for name in ("confidence", "agreement", "error", "reasoning"):
             if (extra := judgements.extra(name, row)) is not None:
                 shown = f"{extra:.0%}" if isinstance(extra, float) else _shown(extra)
-                lines.append((name, markup.text(shown)))
+                lines.append((name, escaped(shown)))
         cells = "".join(f"{markup.muted(name)}<div>{html}</div>" for name, html in lines)
         return f'{last}<div class="aug-judged">{cells}</div>'
 
     def _hint(self) -> str:
         if self._typed is not None:
-            typed = f'<span class="aug-typed">{markup.text(self._typed)}</span>'
+            typed = f'<span class="aug-typed">{escaped(self._typed)}</span>'
             hint = f"{markup.muted(self._field + ':')} {typed}"
         else:
             field = self._fields[self._field]
@@ -220,8 +219,8 @@ class ReviewView(LiveView):
         self.save(when_quiet=True)
 
     def _read(self, old: str, new: str) -> None:
-        start = _shared(old, new)
-        end = _shared(old[start:][::-1], new[start:][::-1])
+        start = shared_start(old, new)
+        end = shared_start(old[start:][::-1], new[start:][::-1])
         added = new[start : len(new) - end]
         if len(added) > _PASTED:
             self._typed = (self._typed or "") + " ".join(added.split())
@@ -304,16 +303,11 @@ class ReviewView(LiveView):
         self._select(self._steps[0])
 
 
-def _shared(one: str, other: str) -> int:
-    return sum(takewhile(bool, map(operator.eq, one, other)))
-
-
 def _cell_html(cell: Any) -> str:
     if not isinstance(cell, str | os.PathLike):  # Text that names a file stays text.
         with suppress(ValidationError):
-            picture = image(cell)
-            return f'<img alt="picture" src="data:{picture.media_type};base64,{picture.base64}">'
-    return markup.text(_shown(cell))
+            return f'<img alt="picture" src="{image(cell).url}">'
+    return escaped(_shown(cell))
 
 
 def _shown(cell: Any) -> str:

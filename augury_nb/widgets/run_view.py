@@ -14,6 +14,7 @@ from augury_core.errors import RunStoppedError, ValidationError
 from augury_core.events import Event, RequestSettled, RunStarted
 from augury_core.step.sent import sent_request
 from augury_core.transcript.items import Ask, Call, Item, ItemFold, Message, Note, Run, Step, Thought
+from augury_core.transcript.safe_html import escaped
 from augury_nb.kernel import shell
 from augury_nb.kernel.tools import NOT_RUN, RUN_PYTHON
 from augury_nb.widgets import markup
@@ -168,7 +169,7 @@ class RunViewModel:
         )
         figures = markup.muted(" · ".join(filter(None, facts)))
         return (
-            f'<div class="aug-run-head"><span><b>{markup.text(self.model)}</b> {how}</span> '
+            f'<div class="aug-run-head"><span><b>{escaped(self.model)}</b> {how}</span> '
             f"<span>{badge} {figures}</span></div>"
         )
 
@@ -179,9 +180,7 @@ class RunViewModel:
     def steps_html(self) -> str:
         """What was filled in, the warnings, and a folded line for each thing that happened."""
         notes = [note.partition("}: ") for note in self.plan.notes]
-        filled = " · ".join(
-            f"<code>{markup.text(name + '}')}</code> {markup.text(n)}" for name, _, n in notes
-        )
+        filled = " · ".join(f"<code>{escaped(name + '}')}</code> {escaped(n)}" for name, _, n in notes)
         top = [f'<div class="aug-muted">Filled in {filled}</div>'] if filled else []
         top += (markup.notice(text, warning=True) for text in self.warnings)
         # A call that waits for approval is not running, and its card shows it.

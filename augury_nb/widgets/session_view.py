@@ -14,6 +14,7 @@ from augury_core.store.log import Memory
 from augury_core.team.session import Session
 from augury_core.team.snapshot import LABELLED, MARKS, AgentStatus, Result, Snapshot
 from augury_core.transcript.items import Message, Step
+from augury_core.transcript.safe_html import escaped
 from augury_nb.kernel import shell
 from augury_nb.kernel.tools import NOT_RUN
 from augury_nb.widgets import markup
@@ -163,14 +164,14 @@ class SessionView(LiveView):
 
     def _way_back_html(self) -> str:
         name, folder = self._session.id, self._session.config.session.checkpoint.directory
-        saved = f"A saved copy of session {markup.text(name)}"
+        saved = f"A saved copy of session {escaped(name)}"
         if isinstance(self._session.log.storage, Memory):
             return f"{saved}, which is not stored, and so ends with its kernel."
         kind = self._session.type_name
         line = f"%augury resume {name} -o session{kind and f' -t {kind}'}"
         if folder:
             line = f"Session.open({name!r}, directory=...{kind and f', return_type={kind}'})"
-        return f"{saved}. To go on, run <code>{markup.text(line)}</code>, and give it any functions again."
+        return f"{saved}. To go on, run <code>{escaped(line)}</code>, and give it any functions again."
 
     def text(self) -> str:
         snapshot = self._catch_up()
@@ -344,7 +345,7 @@ def _title_html(snapshot: Snapshot, status: tuple[str, str]) -> str:
     labels = filter(None, (snapshot.label, "read-only" if snapshot.read_only else ""))
     badges = (*map(markup.badge, labels), markup.badge(*status))
     facts = markup.DOT.join((*badges, markup.muted(_spent(snapshot))))
-    task = markup.text(markup.line(snapshot.task, 200) or "Session")
+    task = escaped(markup.line(snapshot.task, 200) or "Session")
     return f'<div class="aug-title"><b>{task}</b>{markup.DOT}<span class="aug-facts">{facts}</span></div>'
 
 
@@ -361,9 +362,9 @@ def _phases_html(snapshot: Snapshot) -> str:
 
 def _overview_html(lines: Sequence[str], confinement: str) -> str:
     """One line, which opens to all of them."""
-    body = "".join(f"<div>{markup.text(line)}</div>" for line in lines)
+    body = "".join(f"<div>{escaped(line)}</div>" for line in lines)
     badge = confinement and f"{markup.badge(f'commands: {confinement}')} "
-    return f'<div class="aug-overview">{markup.folded(badge + markup.text(" · ".join(lines)), body)}</div>'
+    return f'<div class="aug-overview">{markup.folded(badge + escaped(" · ".join(lines)), body)}</div>'
 
 
 def _doubts(result: Result[object]) -> list[str]:

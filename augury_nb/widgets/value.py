@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from augury_core.errors import printable
 from augury_core.secrets import mask, mask_repr
+from augury_core.transcript.safe_html import escaped
 from augury_nb.kernel.describe import is_a
 from augury_nb.widgets import markup
 
@@ -38,7 +39,7 @@ def value_html(value: Any, *, prose: bool = False) -> str:
     elif (_fields(value) is not None or isinstance(value, _SEQUENCES)) and value:
         body = _part(value, 0)
     else:
-        body = f"<code>{markup.text(value_text(value))}</code>"
+        body = f"<code>{escaped(value_text(value))}</code>"
     return f'<div class="aug-value">{body}</div>'
 
 

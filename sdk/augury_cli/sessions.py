@@ -25,9 +25,7 @@ def _list(arguments: Namespace) -> None:
     if arguments.json:
         print(json.dumps([asdict(session) for session in stored], indent=2))
     elif stored:
-        rows = [
-            (one.id, _when(one.updated), _state(one), one.events, one_line(one.task, 60)) for one in stored
-        ]
+        rows = [(one.id, _when(one.updated), one.state, one.events, one_line(one.task, 60)) for one in stored]
         table(("ID", "UPDATED", "STATE", "EVENTS", "TASK"), rows)
     else:
         note("There are no stored sessions.")
@@ -35,12 +33,6 @@ def _list(arguments: Namespace) -> None:
 
 def _when(seconds: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds))
-
-
-def _state(session: store.StoredSession) -> str:
-    if session.running:
-        return "running"
-    return str(session.reason or ("interrupted" if session.events > 1 else "new"))
 
 
 def _show(arguments: Namespace) -> None:

@@ -104,6 +104,11 @@ def test_a_stored_session_is_listed_and_reopened(shell):
     assert "Remember 7" in all_text(shell.mock.requests[-1].body)
 
 
+def test_a_session_that_has_not_begun_is_listed_as_new(shell):
+    shell.run("from augury_nb import Team; Team.from_yaml('agents: [{id: a}]').create(); None")
+    assert shell.run("%augury sessions").value["state"].tolist() == ["new"]
+
+
 def test_the_column_of_an_unnamed_series_comes_before_a_variable(shell):
     shell.mock.reply = last_text
     shell.run("import pandas as pd; words = pd.Series(['a', 'b']); value = 'hidden'")

@@ -13,7 +13,6 @@ from augury_core.transcript import labels
 from augury_core.transcript.items import HUMAN, Ask, Call, Item, ItemFold, Message, Note
 
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
-"""The endings that leave no work undone."""
 
 
 class Transcript:

@@ -1,7 +1,6 @@
 """Runs batches of rows on a Dask cluster, and brings their events home."""
 
 import asyncio
-import concurrent.futures
 import copyreg
 import dataclasses
 import math
@@ -168,8 +167,7 @@ class Cluster:
             future = self._client.submit(_work, replace(self._order, rows=rows), pure=False)
         except Exception as error:
             raise ValidationError(f"Cannot send the type, functions and criteria to Dask: {error}") from error
-        done: concurrent.futures.Future[Any] = concurrent.futures.Future()
-        done.set_running_or_notify_cancel()  # So that Dask may still set it after a stop.
+        done = loop.promise()
         future.add_done_callback(done.set_result)
         try:
             await asyncio.wrap_future(done)

@@ -3,7 +3,6 @@
 import json
 import re
 from dataclasses import dataclass, replace
-from html import escape
 from typing import Any
 
 from augury_core import secrets
@@ -22,7 +21,7 @@ from augury_core.step.conversation import Conversation
 from augury_core.store.recordings import RECORDER
 from augury_core.tools.tool import Toolset
 from augury_core.transcript import labels
-from augury_core.transcript.fallback import with_fallback
+from augury_core.transcript.safe_html import escaped, with_fallback
 
 _SHOWN, _FILE_TOKENS, _THOUGHT_TOKENS, _VERDICT_TOKENS = 3, 1500, 200, 40
 _LONG_BASE64 = re.compile(r"([A-Za-z0-9+/]{40})[A-Za-z0-9+/=]{200,}")
@@ -63,12 +62,12 @@ class Estimate:
     def _repr_html_(self) -> str:
         def folded(title: str, text: str, shown: bool) -> str:
             style = "white-space:pre-wrap;margin:4px 0 8px 14px;max-height:260px;overflow:auto"
-            body = f'<pre style="{style}">{_html(cut(text, 20_000))}</pre>'
+            body = f'<pre style="{style}">{escaped(cut(text, 20_000))}</pre>'
             return f"<details{' open' * shown}><summary>{title}</summary>{body}</details>"
 
         row = '<div><b style="display:inline-block;width:5em">{}</b> {}</div>'
-        figures = "".join(row.format(name, _html(text)) for name, text in self._figures().items())
-        guesses = "".join(f"<div>{_html(guess)}</div>" for guess in self.guesses)
+        figures = "".join(row.format(name, escaped(text)) for name, text in self._figures().items())
+        guesses = "".join(f"<div>{escaped(guess)}</div>" for guess in self.guesses)
         sent = [folded(f"Prompt {n}", prompt, n == 1) for n, prompt in enumerate(self.prompts, 1)]
         for body in self.requests[:1]:
             text = _LONG_BASE64.sub(r"\1…", json.dumps(body, indent=1, ensure_ascii=False))
@@ -80,10 +79,6 @@ class Estimate:
             f'<div style="opacity:.7;font-size:12px;margin-bottom:6px">{guesses}</div>{"".join(sent)}</div>'
         )
         return with_fallback(page, repr(self))
-
-
-def _html(text: str) -> str:
-    return escape(printable(text))
 
 
 def estimate(plan: AgentRows) -> Estimate:

@@ -5,7 +5,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -389,8 +389,7 @@ class RunExecutor:
         for stop in list(self.stop_also):
             stop()
         for active in list(self._active.values()):
-            with suppress(RuntimeError):  # Its loop has closed.
-                active.task.get_loop().call_soon_threadsafe(cancel, active)
+            loop.post(active.task.get_loop(), cancel, active)
 
     def _fold(self, event: Event) -> None:
         self.conversations.apply(event)

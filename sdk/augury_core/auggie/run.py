@@ -20,7 +20,15 @@ from augury_core.events import Image, Notice, Replied, ReplyRefused, Verified
 from augury_core.events.codec import unmasked
 from augury_core.models.backend import Reply
 from augury_core.models.budget import Budget
-from augury_core.results.result_type import Parsed, ResultType, read_masked, result_type
+from augury_core.results.result_type import (
+    CUT_SHORT,
+    UNUSABLE,
+    Parsed,
+    ResultType,
+    ask_again,
+    read_masked,
+    result_type,
+)
 from augury_core.runtime.limits import FUNCTION_ROUNDS, at_least, check_timeout
 from augury_core.runtime.text import count
 from augury_core.secrets import MASK
@@ -31,8 +39,6 @@ from augury_core.tools.tool import Refusal, Tool
 
 _VERDICT_RETRIES = 2
 _SHORTENED = "The start of this conversation was too long to keep."
-_CUT_SHORT = "A token limit cut the reply short. Give a shorter one."
-_RETRY = "Your reply could not be used.\n"
 Criterion = str | Callable[..., object]
 
 
@@ -203,7 +209,7 @@ class TypedRun:
                     parsed = self._read(wanted, reply.text)
                     said = parsed.explanation or (readable(reply.thought) if agent.think else "") or None
                     return Parsed(parsed.value, said, parsed.data, confidence=reply.confidence)
-                problem = _CUT_SHORT
+                problem = CUT_SHORT
             except AugmentParseError as error:
                 problem = error.message[:1800]
             agent.log.append(ReplyRefused(agent=agent.name, run=agent.run, step=reply.step, problem=problem))
@@ -215,13 +221,13 @@ class TypedRun:
                     f"{'try' if tries == 1 else 'tries'}. {problem}\n{fix}Last reply: {_ends(reply.text)}",
                     reply=reply.text,
                 )
-            agent.tell(f"{_RETRY}{problem}\nAnswer again, in the form that was asked for.")
+            agent.tell(ask_again(problem))
 
     def _read(self, wanted: ResultType, text: str) -> Parsed:
         """The value in a logged reply, with the secrets put back."""
         # Augury's own word on a damaged mask spells one out, and must not make that pass for the user's text.
         told = (entry.text for entry in self._agent.conversation.history if not isinstance(entry, Reply))
-        given = "\n".join(t for t in told if not t.startswith(_RETRY)) if MASK in text else ""
+        given = "\n".join(t for t in told if not t.startswith(UNUSABLE)) if MASK in text else ""
         return read_masked(wanted, text, given)
 
     async def _reply(self, wanted: ResultType) -> Replied:

@@ -194,8 +194,7 @@ class Batch:
         """Cancel the rows that are being asked, from any thread."""
         self._stopped = True
         for lane in self._lanes:
-            with suppress(RuntimeError):  # Its loop has closed.
-                lane.get_loop().call_soon_threadsafe(lane.cancel)
+            loop.post(lane.get_loop(), lane.cancel)
 
     def frame(self) -> Any:
         whys = {"budget": f"{_NOT_ASKED}: {self.budget.spent}.", "error": _ENDED}

@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from html import escape
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,12 +16,13 @@ from augury_core.events import Usage
 from augury_core.results.labels import as_text
 from augury_core.runtime.text import count, one_line
 from augury_core.transcript import labels
-from augury_core.transcript.fallback import with_fallback
+from augury_core.transcript.safe_html import escaped, with_fallback
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _FAILED = "(failed)"
+_LEGEND = "Intervals are 95%. A gain is in points, on the same rows as the baseline."
 _FIGURES = ["n", "failed", "accuracy", "low", "high", "gain", "gain_low", "gain_high", "kappa", "macro_f1"]
 
 
@@ -214,14 +214,14 @@ class Comparison:
         tables += [self._shown(self.fields)] if len(self._gold.labels) > 1 else []
         tables[0].insert(0, "model", [setup.model for setup in self._setups.values()])
         page = "".join(table.reset_index().to_html(index=False, border=0) for table in tables)
-        page += "".join(f"<div>{escape(printable(remark))}</div>" for remark in self._remarks())
+        page += "".join(f"<div>{escaped(remark)}</div>" for remark in self._remarks())
         page = (
             "<style>.aug-comparison table.dataframe{margin:0 0 8px} .aug-comparison td{white-space:nowrap}"
             ".aug-comparison>div{font-size:12px}</style>"
             f'<div class="aug-comparison mathjax_ignore tex2jax_ignore">{page}<div style="opacity:.7">'
-            "Intervals are 95%. A gain is in points, on the same rows as the baseline.</div></div>"
+            f"{_LEGEND}</div></div>"
         )
-        return with_fallback(page, repr(self))
+        return with_fallback(page, f"{self!r}\n{_LEGEND}")
 
 
 def _hashable(label: Any) -> Any:

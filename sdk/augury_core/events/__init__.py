@@ -96,10 +96,18 @@ class ToolCall:
 
 @dataclass(frozen=True, slots=True)
 class Image:
-    """A picture in a prompt."""
+    """A picture or a PDF in a prompt."""
 
     media_type: str
     base64: str = field(repr=False)
+
+    @property
+    def url(self) -> str:
+        return f"data:{self.media_type};base64,{self.base64}"
+
+    @property
+    def is_pdf(self) -> bool:
+        return self.media_type == "application/pdf"
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,6 +18,8 @@ _INFERRED: dict[str, type] = {kind.__name__: kind for kind in (int, float, bool,
 _WRAPPER = re.compile(r"""\{\s*["']result["']\s*:""")
 _BARE = "If you have an answer, give the value with no other words."
 _NOT_A_LITERAL: Any = object()
+CUT_SHORT = "A token limit cut the reply short. Give a shorter one."
+UNUSABLE = "Your reply could not be used.\n"
 
 
 @dataclass(frozen=True, slots=True)
@@ -304,6 +306,11 @@ def read_masked(wanted: ResultType, text: str, given: str = "") -> Parsed:
         return Parsed(wanted.load(unmasked(parsed.data)), unmasked(parsed.explanation), parsed.data)
     parsed = wanted.read(whole)
     return replace(parsed, data=masked(parsed.data))
+
+
+def ask_again(problem: str) -> str:
+    """What a model is told of a reply that did not fit."""
+    return f"{UNUSABLE}{problem}\nAnswer again, in the form that was asked for."
 
 
 def restored(text: str, given: str = "") -> str:

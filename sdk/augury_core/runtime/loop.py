@@ -214,10 +214,22 @@ def uncancel(task: asyncio.Task[Any]) -> bool:
     return not getattr(task, "uncancel", int)()
 
 
+def promise() -> Future[Any]:
+    """A future that only its maker ends: a waiter that gives up cannot cancel it."""
+    future: Future[Any] = Future()
+    future.set_running_or_notify_cancel()
+    return future
+
+
+def post(loop: asyncio.AbstractEventLoop, callback: Callable[..., object], *arguments: object) -> None:
+    """Have ``loop`` call ``callback``, from any thread. If the loop has closed, nobody waits for that."""
+    with suppress(RuntimeError):
+        loop.call_soon_threadsafe(callback, *arguments)
+
+
 def in_thread(work: Callable[[], T]) -> Future[T]:
     """On a thread of its own: a pool would cap how many work at once, and hold up the exit if one hangs."""
-    outcome: Future[T] = Future()
-    outcome.set_running_or_notify_cancel()
+    outcome: Future[T] = promise()
 
     def run() -> None:
         try:
@@ -287,8 +299,7 @@ class FifoLock:
 
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
-        mine: Future[None] = Future()
-        mine.set_running_or_notify_cancel()  # So that the one behind cannot cancel it by giving up.
+        mine = promise()
         with self._lock:
             ahead, self._last = self._last, mine
         try:

@@ -1,6 +1,8 @@
 """Text from models, tools and files, made fit for a title, a table or a file."""
 
 import re
+from collections.abc import Iterable
+from itertools import takewhile
 
 from augury_core.errors import printable
 from augury_core.secrets import mask
@@ -22,6 +24,11 @@ def one_line(text: str, most: int = 200) -> str:
 def count(number: int, noun: str) -> str:
     """As in ``1 row`` and ``1,200 rows``."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def shared_start(one: Iterable[str], other: Iterable[str]) -> int:
+    """With how many equal characters, or lines, the two begin."""
+    return sum(takewhile(bool, map(str.__eq__, one, other)))
 
 
 def encodable(text: str) -> str:

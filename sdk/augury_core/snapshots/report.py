@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from html import escape
 from typing import TYPE_CHECKING
 
 from augury_core.errors import printable, warn
@@ -12,7 +11,7 @@ from augury_core.secrets import mask
 from augury_core.snapshots.folder import IGNORED, Version
 from augury_core.snapshots.repository import Repository
 from augury_core.tools.writing import unified_diff
-from augury_core.transcript.fallback import with_fallback
+from augury_core.transcript.safe_html import escaped, with_fallback
 from augury_core.transcript.tables import frame
 
 if TYPE_CHECKING:
@@ -149,15 +148,15 @@ class Diff:
             rows = ""
             for line in cut(patch, _DRAWN_CHARS).split("\n"):
                 tag = {"+": "ins", "-": "del", " ": "span"}.get(line[:1], "small")
-                rows += line and f"<{tag}{_INLINE.get(tag, '')}>{escape(line)}\n</{tag}>"
+                rows += line and f"<{tag}{_INLINE.get(tag, '')}>{escaped(line)}\n</{tag}>"
             rows += f"<small>{_REST}</small>" * (len(patch) > _DRAWN_CHARS)
             parts.append(
                 f"<details{' open' * (len(self.changes) <= _OPEN_FILES)}><summary>"
-                f"<b>{escape(printable(change.name))}</b> <small>{escape(' · '.join(filter(None, facts)))}"
+                f"<b>{escaped(change.name)}</b> <small>{escaped(' · '.join(filter(None, facts)))}"
                 f"</small></summary>{rows and f'<pre>{rows}</pre>'}</details>"
             )
         more = f"changes() lists all {len(self.changes):,}. " * (len(self.changes) > _DRAWN_FILES)
-        parts.append(f"<small>{more}{escape(_listed('Not covered', self.not_covered))}</small>")
+        parts.append(f"<small>{more}{escaped(_listed('Not covered', self.not_covered))}</small>")
         return f'{_STYLE}<div class="aug-changes mathjax_ignore tex2jax_ignore">{"".join(parts)}</div>'
 
     def _repr_html_(self) -> str:

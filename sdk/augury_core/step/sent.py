@@ -150,7 +150,7 @@ def _message(entry: Entry) -> JSON:
         ]
         role, more = "assistant", {"thought": entry.thought, "tool_calls": calls, EXAMPLE: is_example(entry)}
     else:
-        role, more = "user", {"images": [f"data:{i.media_type};base64,{i.base64}" for i in entry.images]}
+        role, more = "user", {"images": [image.url for image in entry.images]}
         if not isinstance(entry, Prompt):
             role, more = "tool", {"call_id": entry.call_id, "name": entry.name, "failed": entry.failed} | more
     return {"role": role, "content": entry.text} | {name: given for name, given in more.items() if given}

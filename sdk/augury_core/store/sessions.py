@@ -32,6 +32,11 @@ class StoredSession:
     """Why its last turn ended. ``None`` if that turn still runs, or its process was killed."""
     running: bool
 
+    @property
+    def state(self) -> str:
+        unended = "interrupted" if self.events > 1 else "new"
+        return "running" if self.running else str(self.reason or unended)
+
 
 def new_id() -> str:
     return f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid4().hex[:6]}"

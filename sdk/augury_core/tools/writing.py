@@ -9,13 +9,13 @@ import threading
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import takewhile
 from pathlib import Path
 
 from augury_core import secrets
 from augury_core.errors import printable
 from augury_core.events import Concern
 from augury_core.runtime.files import replacing
+from augury_core.runtime.text import shared_start
 from augury_core.tools import write_guard
 from augury_core.tools.arguments import tool
 from augury_core.tools.reading import Roots, explained, open_regular, unmasked_path
@@ -28,8 +28,8 @@ _MAX_MATCHED_LINES = 600
 
 def unified_diff(name: str, old: bytes, new: bytes) -> str:
     before, after = _lines(old), _lines(new)
-    head = _shared(before, after)
-    tail = _shared(before[head:][::-1], after[head:][::-1])
+    head = shared_start(before, after)
+    tail = shared_start(before[head:][::-1], after[head:][::-1])
     head, tail = max(head - _CONTEXT, 0), max(tail - _CONTEXT, 0)
     before, after = before[head : len(before) - tail], after[head : len(after) - tail]
     if max(len(before), len(after)) <= _MAX_MATCHED_LINES:
@@ -43,10 +43,6 @@ def unified_diff(name: str, old: bytes, new: bytes) -> str:
             line = re.sub(r"(?<=[-+])\d+", lambda start: str(int(start[0]) + head), line)
         shown.append(line if line.endswith("\n") else line + "\n\\ No newline at end of file\n")
     return "".join(shown)
-
-
-def _shared(first: list[str], second: list[str]) -> int:
-    return sum(takewhile(bool, map(str.__eq__, first, second)))
 
 
 def _lines(data: bytes) -> list[str]:

@@ -5,17 +5,16 @@ import io
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime, timezone
-from html import escape
 from pathlib import Path
 
 from augury_core import events as ev
-from augury_core.errors import ValidationError, printable
+from augury_core.errors import ValidationError
 from augury_core.events.codec import to_json
 from augury_core.runtime.files import replacing
 from augury_core.runtime.text import count, encodable
 from augury_core.transcript import labels
 from augury_core.transcript.items import Ask, Call, Item, ItemFold, Message, Note, Thought
-from augury_core.transcript.markdown import render
+from augury_core.transcript.safe_html import escaped, render
 from augury_core.transcript.tables import TRANSCRIPT_COLUMNS, message_rows
 
 _HEAD = """<!doctype html>
@@ -46,7 +45,7 @@ td, th { border: 1px solid var(--rule); padding: .2rem .5rem }
 def page(events: Sequence[ev.Event]) -> Iterator[str]:
     fold = ItemFold()
     items = sorted(fold.all(events), key=lambda item: item.seq)
-    title = _text(f"Session {fold.session.id}" if fold.session else "Transcript")
+    title = escaped(f"Session {fold.session.id}" if fold.session else "Transcript")
     facts = [
         f"{_moment(events[0].time):%Y-%m-%d %H:%M} UTC" if events else "",
         ", ".join(fold.models),
@@ -55,7 +54,7 @@ def page(events: Sequence[ev.Event]) -> Iterator[str]:
         "replayed" * fold.replayed,
     ]
     yield f"{_HEAD}<title>{title}</title></head><body>\n<h1>{title}</h1>\n"
-    yield f"<small>{_text(' · '.join(filter(None, facts)))}</small>\n"
+    yield f"<small>{escaped(' · '.join(filter(None, facts)))}</small>\n"
     typed = bool(fold.session and fold.session.result_schema)
     yield from (_html(item, labels.colour(item.agent, fold.agents), typed) for item in items)
     yield "</body></html>\n"
@@ -64,9 +63,9 @@ def page(events: Sequence[ev.Event]) -> Iterator[str]:
 def _html(item: Item, border: str, typed: bool) -> str:
     def article(author: str, where: str, badge: str, body: str, time: float = item.time) -> str:
         return (
-            f'<article style="border-color: {border}"><header><b>{_text(author)}</b>'
-            f"<small>{_text(where)}</small><small>{_moment(time):%H:%M:%S}</small>"
-            f"{badge and f'<mark>{_text(badge)}</mark>'}</header>{body}</article>\n"
+            f'<article style="border-color: {border}"><header><b>{escaped(author)}</b>'
+            f"<small>{escaped(where)}</small><small>{_moment(time):%H:%M:%S}</small>"
+            f"{badge and f'<mark>{escaped(badge)}</mark>'}</header>{body}</article>\n"
         )
 
     match item:
@@ -82,7 +81,7 @@ def _html(item: Item, border: str, typed: bool) -> str:
             return _folded(f"{item.agent}: {item.name} ({item.status})", _code(arguments) + _code(item.text))
         case Ask(opened=opened, settled=settled):
             detail = _code("\n".join(filter(None, [opened.detail, *labels.option_lines(opened)])))
-            body = f"<p>{_text(opened.title)}</p>{detail}"
+            body = f"<p>{escaped(opened.title)}</p>{detail}"
             html = article(item.agent or "team", opened.id, "request", body)
             if settled:
                 outcome = labels.outcome(opened, settled)
@@ -94,33 +93,29 @@ def _html(item: Item, border: str, typed: bool) -> str:
         case Note(kind="ending"):
             source = _code(item.text)
             shown = source if typed or not source else render(item.text) + _folded("Source", source)
-            remarks = "".join(f"<p>{_text(line)}</p>" for line in item.detail.splitlines())
+            remarks = "".join(f"<p>{escaped(line)}</p>" for line in item.detail.splitlines())
             return article("result", "", str(item.reason), shown + remarks)
         case Note(kind="count"):
             return article("count", "", item.text, _code(item.detail))
         case Note(kind="failure"):
             return article(item.agent, "", "failed", _code(item.text))
         case Note(kind="notice"):
-            return f"<p><small>{_text(item.text)}</small></p>\n"
+            return f"<p><small>{escaped(item.text)}</small></p>\n"
         case Note(kind="compaction" | "misfit" | "verdict" | "revocation"):
             return _folded(item.text, _code(item.detail))
     return ""
 
 
 def _folded(summary: str, body: str) -> str:
-    return f"<details><summary>{_text(summary)}</summary>{body}</details>\n"
+    return f"<details><summary>{escaped(summary)}</summary>{body}</details>\n"
 
 
 def _moment(time: float) -> datetime:
     return datetime.fromtimestamp(time, timezone.utc)
 
 
-def _text(text: str) -> str:
-    return escape(printable(text))
-
-
 def _code(text: str) -> str:
-    return f"<pre>{_text(text)}</pre>" if text else ""
+    return f"<pre>{escaped(text)}</pre>" if text else ""
 
 
 def export(events: Iterable[ev.Event], path: str | os.PathLike[str]) -> Path:

@@ -10,7 +10,7 @@ from augury_core import events as ev
 from augury_core.errors import ValidationError
 from augury_core.events.codec import from_data
 from augury_core.transcript.export import export
-from augury_core.transcript.markdown import render
+from augury_core.transcript.safe_html import render
 
 HOSTILE = (
     '</title></pre>"><script>alert(1)</script> <img src=x onerror=alert(1)> ![a](https://example.com/a.png) '
@@ -91,6 +91,11 @@ def test_the_page_has_the_result_as_it_is(schema, tmp_path):
     path = export([start, ev.TurnEnded(reason=ev.Reason.COMPLETED, text=value)], tmp_path / "out.html")
     page = Page(path.read_text(encoding="utf-8"))
     assert value in page.text and ("em" in page.tags) == (schema is None)
+
+
+def test_a_windows_line_end_is_a_line_end_on_the_page(tmp_path):
+    ended = ev.AgentFailed(agent="a", error="first\r\nsecond")
+    assert "first\nsecond" in Page(export([ended], tmp_path / "out.html").read_text(encoding="utf-8")).text
 
 
 def test_the_page_is_inert_whatever_was_said(tmp_path):

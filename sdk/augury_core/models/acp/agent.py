@@ -24,7 +24,7 @@ from augury_core.models.acp.programs import Program
 from augury_core.models.acp.session_options import Menu, read_menu
 from augury_core.models.backend import JSON
 from augury_core.runtime.child_process import ChildProcess
-from augury_core.runtime.loop import in_thread
+from augury_core.runtime.loop import in_thread, promise
 
 PROTOCOL_VERSION = 1
 _CANCEL_SECONDS = 5.0
@@ -64,8 +64,7 @@ class RpcConnection:
 
     def request(self, method: str, params: JSON) -> Future[JSON]:
         """The result, or an ``AugmentError``. It always comes, at the latest when the process ends."""
-        response: Future[JSON] = Future()
-        response.set_running_or_notify_cancel()
+        response: Future[JSON] = promise()
         with self._lock:
             if self._ended:
                 response.set_exception(self.process.failure())

@@ -16,7 +16,7 @@ from augury_core.models.acp.programs import Program
 from augury_core.models.acp.session_options import asking_mode, read_menu
 from augury_core.models.acp.turn import PromptTurn
 from augury_core.models.backend import JSON, Allow, Decision, Deny, Prompt, Proposal, Reply
-from augury_core.runtime.loop import Deadline
+from augury_core.runtime.loop import Deadline, post
 
 _Item = JSON | PermissionRequest | BaseException | Future[JSON]
 _NO_SINGLE_YES = "The agent offered no way to allow it just once, and Augury never allows for good."
@@ -118,7 +118,7 @@ class AgentSession:
     def _blocks(self, message: Prompt) -> list[JSON]:
         if message.images and not self.agent.takes_images:
             raise ValidationError(f"{self.name} takes no images. Use a model that does.")
-        if any(each.media_type == "application/pdf" for each in message.images):
+        if any(each.is_pdf for each in message.images):
             raise ValidationError(f"{self.name} cannot be sent a PDF. Give it the file's path.")
         images = ({"type": "image", "mimeType": i.media_type, "data": i.base64} for i in message.images)
         return [{"type": "text", "text": message.text}, *images]
@@ -187,8 +187,7 @@ class _Inbox(asyncio.Queue[_Item]):
         self._reader = asyncio.get_running_loop()
 
     def post(self, item: _Item) -> None:
-        with suppress(RuntimeError):  # The loop has closed, so nobody waits.
-            self._reader.call_soon_threadsafe(self.put_nowait, item)
+        post(self._reader, self.put_nowait, item)
 
     async def get(self) -> JSON | PermissionRequest | Future[JSON]:
         if isinstance(item := await super().get(), BaseException):

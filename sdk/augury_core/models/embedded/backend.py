@@ -3,7 +3,6 @@
 import asyncio
 import threading
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -156,5 +155,4 @@ class _AnswerSink:
             if self.open:
                 method(*arguments, **keywords)
 
-        with suppress(RuntimeError):  # The step's loop has closed.
-            self._loop.call_soon_threadsafe(deliver)
+        loop.post(self._loop, deliver)

@@ -216,7 +216,7 @@ def _blocks(entry: Entry) -> list[JSON]:
 
 def _attachment(file: Image) -> JSON:
     source = {"type": "base64", "media_type": file.media_type, "data": file.base64}
-    return {"type": "document" if file.media_type == "application/pdf" else "image", "source": source}
+    return {"type": "document" if file.is_pdf else "image", "source": source}
 
 
 def _text(text: str) -> list[JSON]:

@@ -106,7 +106,7 @@ class HTTPBackend(Backend):
         except Failure as failure:
             files = [each for e in request.history if isinstance(e, Prompt) for each in e.images]
             if failure.refuses_images and files:
-                kinds = {"PDFs" if each.media_type == "application/pdf" else "images" for each in files}
+                kinds = {"PDFs" if each.is_pdf else "images" for each in files}
                 raise ValidationError(
                     f"{self.name} takes no {' or no '.join(sorted(kinds))}. Leave them out, or use a model "
                     f"that does. The server said: {failure.text}",

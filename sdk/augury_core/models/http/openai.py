@@ -283,10 +283,10 @@ def _message(entry: Entry) -> JSON:
     if not entry.images:
         return {"role": "user", "content": entry.text}
     pictures = [
-        {"type": "file", "file": {"filename": f"file-{number}.pdf", "file_data": url}}
-        if url.startswith("data:application/pdf")
-        else {"type": "image_url", "image_url": {"url": url}}
-        for number, url in enumerate((f"data:{i.media_type};base64,{i.base64}" for i in entry.images), 1)
+        {"type": "file", "file": {"filename": f"file-{number}.pdf", "file_data": file.url}}
+        if file.is_pdf
+        else {"type": "image_url", "image_url": {"url": file.url}}
+        for number, file in enumerate(entry.images, 1)
     ]
     return {"role": "user", "content": [{"type": "text", "text": entry.text}, *pictures]}
 

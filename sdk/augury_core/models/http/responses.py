@@ -195,10 +195,10 @@ def _items(entry: Entry) -> Iterator[JSON]:
         yield {"type": "function_call_output", "call_id": entry.call_id, "output": output}
     elif isinstance(entry, Prompt):
         pictures = [
-            {"type": "input_file", "filename": f"file-{number}.pdf", "file_data": url}
-            if url.startswith("data:application/pdf")
-            else {"type": "input_image", "image_url": url, "detail": "auto"}
-            for number, url in enumerate((f"data:{i.media_type};base64,{i.base64}" for i in entry.images), 1)
+            {"type": "input_file", "filename": f"file-{number}.pdf", "file_data": file.url}
+            if file.is_pdf
+            else {"type": "input_image", "image_url": file.url, "detail": "auto"}
+            for number, file in enumerate(entry.images, 1)
         ]
         content = [{"type": "input_text", "text": entry.text}, *pictures] if pictures else entry.text
         yield {"role": "user", "content": content}

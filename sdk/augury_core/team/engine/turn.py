@@ -51,8 +51,7 @@ class TurnScheduler:
         home: asyncio.AbstractEventLoop,
     ) -> None:
         self.loop = home
-        self.done: Future[None] = Future()
-        self.done.set_running_or_notify_cancel()  # A waiter that gives up must not cancel it.
+        self.done: Future[None] = loop.promise()
         self._store, self._state, self._team = store, store.state, team
         self._human, self._recorder = human, recorder
         self._compact = store.state.config.session.checkpoint.compact
@@ -108,8 +107,8 @@ class TurnScheduler:
     def wake(self) -> None:
         if loop.running() is self.loop:
             self._news.set()
-        elif not self.loop.is_closed():
-            self.loop.call_soon_threadsafe(self._news.set)
+        else:
+            loop.post(self.loop, self._news.set)
 
     def _next_deadline(self) -> float | None:
         with self._store.log.lock:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from augury_core.approval.requests import id_after
 from augury_core.errors import AugmentParseError
 from augury_core.events import Phase, PhaseChanged, Replied, ReplyRefused, RequestOpened, Tallied
+from augury_core.results.result_type import CUT_SHORT, ask_again
 from augury_core.team.rules import gates
 from augury_core.team.rules.ballots import ends
 from augury_core.team.rules.gates import Events
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
 
 _TRIES = 3
 _REASON_CHARS = 1500
-_CUT = "A token limit cut the reply short. Give a shorter one."
 
 
 def own_answer(state: State, reply: Replied, wanted: "AnswerType") -> Events:
@@ -26,13 +26,12 @@ def own_answer(state: State, reply: Replied, wanted: "AnswerType") -> Events:
         return
     try:
         if reply.truncated:
-            raise AugmentParseError(_CUT)
+            raise AugmentParseError(CUT_SHORT)
         answer, explanation = wanted.spelled(reply.text)
     except AugmentParseError as error:
         problem = error.message[:1800]
         if member.misfits + 1 < _TRIES:
-            again = f"Your reply could not be used.\n{problem}\nAnswer again, in the form that was asked for."
-            yield ReplyRefused(agent=agent, step=reply.step, problem=again)
+            yield ReplyRefused(agent=agent, step=reply.step, problem=ask_again(problem))
         else:
             cause = "The last was cut short. Raise max_tokens in its params." if reply.truncated else problem
             yield from gates.fail(state, agent, f"{_TRIES} replies running could not be used. {cause}")

@@ -37,8 +37,7 @@ class McpConnection:
 
     def __init__(self, name: str, config: McpConfig, folder: Path) -> None:
         self._name, self._config, self._loop = f"The MCP server {name}", config, loop.background()
-        self.tools: Future[list[types.Tool]] = Future()
-        self.tools.set_running_or_notify_cancel()  # A waiter that gives up must not cancel it.
+        self.tools: Future[list[types.Tool]] = loop.promise()
         self._over, self._status = False, ""
         self._process = self._spawn(folder / os.path.expanduser(config.cwd)) if config.command else None
         # In an empty context, or it would keep alive the run that happened to need it first.

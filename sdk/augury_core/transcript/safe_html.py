@@ -1,10 +1,11 @@
-"""Safe HTML from Markdown that a model, a tool or a stranger wrote."""
+"""Safe HTML from the text and the Markdown that a model, a tool or a stranger wrote."""
 
 import html
 import re
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from augury_core.errors import printable
 from augury_core.runtime.text import encodable
 
 if TYPE_CHECKING:
@@ -14,6 +15,23 @@ if TYPE_CHECKING:
 _MAX_CHARS = 20_000
 _MAX_TABLE_CELLS = 20_000
 _SAFE_LINK = re.compile(r"https?://|mailto:", re.I)
+
+
+def escaped(value: object) -> str:
+    """Text as it was written, with control characters spelled out."""
+    return html.escape(printable(str(value).replace("\r\n", "\n")))
+
+
+def with_fallback(page: str, plain: str) -> str:
+    """``page`` as an output of a notebook, with the text ``plain`` in its place in a sanitized export.
+
+    That export prints most tags as text, and keeps no attribute but ``class``. So there the first part is
+    hidden, by a class of the export's own style sheet, and the second is not.
+    """
+    return (
+        f'<div class="jp-FileSize-hidden" style="display:block">{page}</div>'
+        f'<pre hidden style="display:none"><code>{escaped(plain)}</code></pre>'
+    )
 
 
 def render(text: str) -> str:
