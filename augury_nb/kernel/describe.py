@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from augury_core.prompts.spelling import NoText, spelled, with_spelled_cells
 from augury_core.prompts.spelling import is_a as is_a
-from augury_core.runtime.text import count, cut
-from augury_core.secrets import mask, mask_reversibly
+from augury_core.runtime.text import count
+from augury_core.secrets import before_cut, mask, mask_reversibly
 
 WHOLE_TABLE_CHARS = 8_000
 WHOLE_VALUE_CHARS = 20_000
@@ -30,7 +30,7 @@ def describe(value: Any) -> Description:
     try:
         return for_prompt(value)
     except NoText:
-        return Description(cut(str(value), WHOLE_VALUE_CHARS), outline(value))
+        return Description(without_middle(str(value)), outline(value))
 
 
 def for_prompt(value: Any) -> Description:
@@ -71,7 +71,8 @@ def for_prompt(value: Any) -> Description:
         kind += f", with {count(len(summarised), 'large part')} summarised"
     if len(text) > WHOLE_VALUE_CHARS:
         kept = f"the first {WHOLE_VALUE_CHARS:,} of {len(text):,} characters"
-        return Description(f"{text[:WHOLE_VALUE_CHARS]}\n[A large {kind}: {kept}.]", f"{kind}, as {kept}")
+        start = before_cut(text[:WHOLE_VALUE_CHARS])
+        return Description(f"{start}\n[A large {kind}: {kept}.]", f"{kind}, as {kept}")
     return Description(text, f"{kind}, not called" if inspect.isroutine(value) else kind)
 
 
@@ -128,6 +129,6 @@ def _csv(frame: Any) -> str:
 def _shortened(column: Any) -> Any:
     def short(cell: Any) -> Any:
         text = str(cell)
-        return text[:SAMPLE_CELL_CHARS] + "…" if len(text) > SAMPLE_CELL_CHARS else cell
+        return before_cut(text[:SAMPLE_CELL_CHARS]) + "…" if len(text) > SAMPLE_CELL_CHARS else cell
 
     return column if column.dtype.kind == "f" else column.astype(object).map(short)  # A float32 would widen.

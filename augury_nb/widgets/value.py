@@ -11,7 +11,7 @@ from IPython.lib.pretty import pretty
 from pydantic import BaseModel
 
 from augury_core.errors import printable
-from augury_core.secrets import mask, mask_repr
+from augury_core.secrets import mask
 from augury_core.transcript.safe_html import escaped
 from augury_nb.kernel.describe import is_a
 from augury_nb.widgets import markup
@@ -45,11 +45,11 @@ def value_html(value: Any, *, prose: bool = False) -> str:
 
 def value_text(value: Any) -> str:
     """Text of several lines as it reads, and anything else as IPython would print it."""
-    return printable(mask_repr(value if isinstance(value, str) and "\n" in value else pretty(value)))
+    return printable(mask(value if isinstance(value, str) and "\n" in value else pretty(value)))
 
 
 def _text(value: Any) -> str:
-    return markup.whole(mask_repr(str(value)), 2000)
+    return markup.whole(mask(str(value)), 2000)
 
 
 def _fields(value: Any) -> Mapping[Any, Any] | None:
@@ -72,7 +72,7 @@ def _part(value: Any, depth: int) -> str:
     if fields is None and not isinstance(value, _SEQUENCES):
         return markup.muted("None") if value is None else _text(value)
     if depth >= MAX_DEPTH or not (value if fields is None else fields):
-        return markup.muted(markup.line(mask_repr(repr(value))))
+        return markup.muted(markup.line(mask(repr(value))))
     if fields is not None:
         rows = (
             f"<tr><th>{_text(name)}</th><td>{_part(item, depth + 1)}</td></tr>"
@@ -135,16 +135,16 @@ def show_frame_inert(frame: Any) -> None:
             "\n".join(map(str, cells := frame.iloc[:, position].tolist()))
         ):
             shown = frame.copy() if shown is frame else shown
-            shown.isetitem(position, [mask_repr(str(cell)) for cell in cells])
+            shown.isetitem(position, [mask(str(cell)) for cell in cells])
     if shown is not frame or _holds_secret(repr(frame)):
-        _for_this_cell("text/plain", frame, lambda _, printer, cycle: printer.text(mask_repr(repr(shown))))
+        _for_this_cell("text/plain", frame, lambda _, printer, cycle: printer.text(mask(repr(shown))))
     if html := shown._repr_html_():
-        wrapped = markup.saved(mask_repr(html), mask_repr(repr(shown)), markup.NO_MATH_CLASSES)
+        wrapped = markup.saved(mask(html), mask(repr(shown)), markup.NO_MATH_CLASSES)
         _for_this_cell("text/html", frame, lambda _: wrapped)
 
 
 def _holds_secret(text: str) -> bool:
-    return mask_repr(text) != text
+    return mask(text) != text
 
 
 def hide_result(value: Any) -> None:

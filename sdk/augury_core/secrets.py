@@ -5,13 +5,14 @@ stored or sent to a model, and ``unmask`` undoes it. For data of any depth, that
 ``unmasked`` in ``events.codec``.
 """
 
+import json
 import os
 import re
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 MASK = "[secret]"
@@ -21,6 +22,7 @@ LOST_TAG = f"The mask of a secret has lost its tag. {COPY_MASKS} If you meant a 
 ENTRUSTED: ContextVar[str] = ContextVar("entrusted", default="")
 """The instruction of the run at hand. The program put its secrets there, so its functions get them back."""
 _TAGGED = re.compile(r"\[secret\]\[[0-9a-f]{10}\]")
+_KEY_LINE = re.compile(r"[A-Za-z0-9+/=]{16,}")
 _SURELY_SECRET = re.compile(r"TOKEN(?![A-Z])|SECRET|PASSW|API_?KEY|WEBHOOK", re.IGNORECASE)
 _PERHAPS_SECRET = re.compile(r"(?:^|_)(?:KEY|PAT)(?:_?\d+)?$", re.IGNORECASE)
 CREDENTIAL_NAME = re.compile("auth|key|token|secret|password|cookie|^sig$|^code$", re.IGNORECASE)
@@ -28,8 +30,8 @@ CREDENTIAL_NAME = re.compile("auth|key|token|secret|password|cookie|^sig$|^code$
 _KEPT = 64
 _lock = threading.Lock()
 _learned: list[str] = []
-_known: tuple[str, ...] = ()
-"""Longest first, so that a secret that holds another is masked whole."""
+_known: dict[str, str] = {}
+"""Each spelling with its secret. Longest first, so that a secret that holds another is masked whole."""
 
 
 def remember(secret: str) -> str:
@@ -44,8 +46,18 @@ def remember(secret: str) -> str:
             # A gateway may give a fresh token for every call. Those from the start are the lasting keys.
             _learned[_KEPT:-_KEPT] = []
             _learned.append(bare)
-            _known = tuple(sorted(_learned, key=len, reverse=True))
+            # A page of a file, or a search, can show a key of many lines in part.
+            lines = [line for each in _learned if "\n" in each for line in _KEY_LINE.findall(each)]
+            found = {spelling: each for each in (*lines, *_learned) for spelling in spellings(each)}
+            _known = dict(sorted(found.items(), key=lambda item: -len(item[0])))
     return secret
+
+
+@lru_cache(maxsize=1024)
+def spellings(secret: str) -> tuple[str, ...]:
+    """``secret``, and how JSON and ``repr`` escape it. Beside a double quote, a single one is escaped."""
+    quoted = json.dumps(secret), json.dumps(secret, ensure_ascii=False), repr(secret), repr(f'"{secret}')[1:]
+    return tuple(dict.fromkeys([secret, *(each[1:-1] for each in quoted)]))
 
 
 def remember_environment() -> None:
@@ -64,18 +76,10 @@ def any_known() -> bool:
 
 def mask(text: str) -> str:
     """``text`` with a bare ``[secret]`` for each secret and tagged mask, or itself if it has none."""
-    for secret in _known:
-        if secret in text:
-            text = text.replace(secret, MASK)
+    for spelling in _known:
+        if spelling in text:
+            text = text.replace(spelling, MASK)
     return _TAGGED.sub(MASK, text) if MASK in text else text
-
-
-def mask_repr(text: str) -> str:
-    """``mask`` for a ``repr``, in which a secret's backslashes, quotes and line ends are escaped."""
-    for secret in _known:
-        for quote in ("", '"'):  # Beside a double quote, a single one is escaped too.
-            text = text.replace(repr(quote + secret)[1 + len(quote) : -1], MASK)
-    return mask(text)
 
 
 def mask_reversibly(text: str, *, by_model: bool = False) -> str:
@@ -84,9 +88,9 @@ def mask_reversibly(text: str, *, by_model: bool = False) -> str:
     A tag cannot be guessed, so a model can write only the masks that it was shown. A secret in a text
     ``by_model`` gets a tag of its own, which proves that the model knew it already.
     """
-    for secret in _known:
-        if secret in text:
-            text = text.replace(secret, _tagged(secret, by_model))
+    for spelling, secret in _known.items():
+        if spelling in text:
+            text = text.replace(spelling, _tagged(secret, by_model))
     return text
 
 
@@ -133,17 +137,17 @@ def lost_tag(text: str, source: str = "") -> bool:
 
 def held_by(text: str) -> set[str]:
     """The secrets that ``text`` holds in the clear."""
-    return {secret for secret in _known if secret in text}
+    return {secret for spelling, secret in _known.items() if spelling in text}
 
 
 def behind(tagged: str) -> str | None:
     """The secret that a tagged mask stands for, if it is known."""
-    return next((each for each in _known if tagged in (_tagged(each, False), _tagged(each, True))), None)
+    return next((s for s in _known.values() if tagged in (_tagged(s, False), _tagged(s, True))), None)
 
 
 def known_to_model(tagged: str) -> bool:
     """Whether a model wrote the secret itself, so that undoing this mask gives nothing away."""
-    return any(tagged == _tagged(secret, True) for secret in _known)
+    return any(tagged == _tagged(secret, True) for secret in _known.values())
 
 
 def _tagged(secret: str, by_model: bool) -> str:
@@ -173,14 +177,30 @@ def _tag_key(folder: str) -> bytes:
 
 def mask_so_far(text: str) -> tuple[str, str]:
     """A stream's text in two parts: what can be shown, and an end that may prove to begin a secret."""
-    text = mask(text)
+    cut = _start_of_part(text := mask(text), _known)
+    return text[:cut], text[cut:]
+
+
+def before_cut(text: str) -> str:
+    """What is kept of a longer text's start, masked, and without the part of a secret that the cut left."""
+    return (text := mask_reversibly(text))[: _start_of_part(text, _known)]
+
+
+def after_cut(text: str) -> str:
+    """As ``before_cut``, for what is kept of its end."""
+    backwards = mask_reversibly(text)[::-1]
+    return backwards[: _start_of_part(backwards, [each[::-1] for each in _known])][::-1]
+
+
+def _start_of_part(text: str, secrets: Iterable[str]) -> int:
+    """Where the longest end of ``text`` starts with which one of ``secrets`` begins."""
     cut = len(text)
-    for secret in _known:
+    for secret in secrets:
         at = text.find(secret[0], max(0, len(text) - len(secret)), cut)
         while at >= 0 and not secret.startswith(text[at:]):
             at = text.find(secret[0], at + 1, cut)
         cut = cut if at < 0 else at
-    return text[:cut], text[cut:]
+    return cut
 
 
 def environment_without_secrets() -> dict[str, str]:

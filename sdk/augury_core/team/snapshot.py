@@ -7,7 +7,7 @@ from typing import Generic, Literal, TypeVar
 
 from augury_core.approval.requests import Request
 from augury_core.events import Phase, Reason, Usage
-from augury_core.secrets import mask_repr
+from augury_core.secrets import mask
 from augury_core.team.file.agents import AgentConfig
 from augury_core.team.file.config import TeamConfig
 from augury_core.team.rules import schedule
@@ -68,7 +68,7 @@ class Result(Generic[T_co]):
             shown["cost"] = float(f"{self.cost:.6g}")
         more = {"text": self.text * (self.value is None), "detail": self.detail, "doubts": self.doubts}
         shown |= {name: given for name, given in more.items() if given}
-        return mask_repr(f"Result({', '.join(f'{name}={given!r}' for name, given in shown.items())})")
+        return mask(f"Result({', '.join(f'{name}={given!r}' for name, given in shown.items())})")
 
 
 @dataclass(frozen=True)

@@ -122,9 +122,8 @@ def _page(path: Path, offset: int, limit: int) -> str:
         while raw := file.readline(4 * MAX_CHARS + 4):
             line = raw.decode("utf-8-sig", "replace").replace("\r\n", "\n")
             if len(line) > room and not lines:
-                return (
-                    f"{line[:room]}\n[line {offset} is cut at {room:,} characters; next_offset: {offset + 1}]"
-                )
+                start = secrets.before_cut(line[:room])
+                return f"{start}\n[line {offset} is cut at {room:,} characters; next_offset: {offset + 1}]"
             if len(line) > room or len(lines) == limit:
                 return f"{''.join(lines)}[next_offset: {offset + len(lines)}]"
             lines.append(line)

@@ -107,8 +107,9 @@ class _Output:
         self._tail = (self._tail + text[room:])[self._max_chars // 2 - self._max_chars :]
 
     def __str__(self) -> str:
-        cut = self._total - len(self._head) - len(self._tail)
-        return self._head + (f"\n[{cut:,} characters cut]\n" if cut else "") + self._tail
+        if not (cut := self._total - len(self._head) - len(self._tail)):
+            return self._head + self._tail
+        return f"{secrets.before_cut(self._head)}\n[{cut:,} characters cut]\n{secrets.after_cut(self._tail)}"
 
 
 def _watch(tree: ProcessTree, seconds: float, output: _Output, cancelled: threading.Event) -> str:

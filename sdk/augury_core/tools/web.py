@@ -186,7 +186,9 @@ async def _fetch(url: httpx.URL, settings: WebSettings, network: Network) -> str
         if not page.response.has_redirect_location:
             text = await asyncio.to_thread(_readable, page, settings.max_bytes)
             if not page.response.is_success:
-                raise ToolError(f"{url} answered HTTP {page.response.status_code}. {text[:300]}".rstrip())
+                raise ToolError(
+                    f"{url} answered HTTP {page.response.status_code}. {one_line(text, 300)}".rstrip()
+                )
             return (f"[redirected to {url}]\n" if redirects else "") + (text or "[empty page]")
         url = _checked_url(str(url.join(page.response.headers["location"])), settings)
     raise ToolError(f"Gave up after {MAX_REDIRECTS} redirects.")
@@ -221,8 +223,8 @@ def _readable(page: WebPage, max_bytes: int) -> str:
     if "\0" in text[:8192] or kind == "application/pdf":
         return f"[not text: {kind or 'binary data'}]"
     data = (page_text(text) if "html" in kind else text).encode(errors="replace")
-    cut = page.cut or len(data) > max_bytes
-    return data[:max_bytes].decode(errors="ignore") + "\n[the rest is cut]" * cut
+    kept = data[:max_bytes].decode(errors="ignore")
+    return f"{secrets.before_cut(kept)}\n[the rest is cut]" if page.cut or len(data) > max_bytes else kept
 
 
 _MAX_QUERY_CHARS = {"duckduckgo": 499, "tavily": 400}

@@ -225,3 +225,38 @@ def test_the_command_gives_a_pipe_the_value_itself(mock):
     command = [sys.executable, "-m", "augury_cli", "ask", "--model", "openai:mock", "Go."]
     printed = subprocess.check_output(command, env=os.environ | mock.environment(), text=True)
     assert printed == f"use {PASSWORD} here\n"
+
+
+@pytest.mark.parametrize("secret", [AWKWARD, PEM])
+@pytest.mark.parametrize("wrap", [lambda s: {"key": s}, lambda s: repr([s]), json.dumps])
+def test_a_secret_that_json_or_repr_escapes_is_masked(use, secret, wrap):
+    def settings() -> object:
+        return wrap(secret)
+
+    result = use("settings", functions=[settings]).result
+    assert tagged(secret) in result and "4471" not in result and "c2Vj" not in result
+
+
+def test_a_file_gets_its_secret_back_as_it_spelled_it(use, tmp_path):
+    (tmp_path / "keys.json").write_text(json.dumps({"key": AWKWARD}))
+    assert use("read_file", path="keys.json").result == f'{{"key": "{tagged(AWKWARD)}"}}'
+    use("write_file", path="keys.json", content=f'{{"key": "{tagged(AWKWARD)}", "port": 1}}')
+    assert json.loads((tmp_path / "keys.json").read_text()) == {"key": AWKWARD, "port": 1}
+
+
+def test_a_page_of_a_file_holds_no_line_of_a_long_key(use, tmp_path, monkeypatch):
+    lines = [f"MIIEvQIBADANBgkqhkiG9w0BAQEFAASC{n}" for n in range(4)]
+    monkeypatch.setenv("SIGNING_SECRET", key := "\n".join(["-----BEGIN-----", *lines, "-----END-----"]))
+    (tmp_path / "key.pem").write_text(key)
+    result = use("read_file", path="key.pem", offset=3, limit=2).result
+    assert secrets.unmask(result).split()[:2] == lines[1:3] and "MIIE" not in result
+
+
+@pytest.mark.parametrize(
+    ("tool", "kept"), [("read_file", 30_000), ("run_command", 8192), ("run_command", -8192)]
+)
+def test_a_cut_leaves_no_part_of_a_secret(use, tmp_path, tool, kept):
+    near, far = "." * (abs(kept) - len(PASSWORD) + 1), "." * 40_000
+    (tmp_path / "log").write_text(near + PASSWORD + far if kept > 0 else far + PASSWORD + near)
+    result = use(tool, **({"path": "log"} if tool == "read_file" else {"command": "cat log"})).result
+    assert " cut" in result and "lily" not in result
