@@ -12,7 +12,7 @@ from augury_core.events import Event, SessionStarted
 from augury_core.events.codec import from_json, to_json
 from augury_core.runtime.files import is_networked
 
-FORMAT = 1
+FORMAT = 2
 FILE = "events.db"
 _PAGE = 1000
 
@@ -55,6 +55,9 @@ class Database:
                     self._writer.execute("PRAGMA journal_mode = WAL")
                     # A commit then survives a killed process without waiting for the disk.
                     self._writer.execute("PRAGMA synchronous = NORMAL")
+                if self._writer.execute("PRAGMA user_version").fetchone() != (FORMAT,):
+                    # An older release would take the events that it does not know for damage.
+                    self._writer.execute(f"PRAGMA user_version = {FORMAT}")
             except BaseException:
                 self.release()
                 raise

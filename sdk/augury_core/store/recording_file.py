@@ -14,7 +14,7 @@ from augury_core.events.codec import from_data, to_json
 from augury_core.runtime.files import home, private_folder, replacing
 from augury_core.store.identity import Place, digest
 
-FORMAT = 1
+FORMAT = 2
 _REWRITE_RATIO = 16
 """A rewrite may cost this many times the bytes that were added since the last one."""
 

@@ -163,7 +163,7 @@ def test_a_recording_as_editors_and_crashes_leave_it_still_replays_and_grows(moc
 
 
 @pytest.mark.parametrize(
-    ("line", "cause"), [("<<<<<<< HEAD", "line 1"), ("[]", "line 1"), ('{"format": 2}', "format 2. Upgrade")]
+    ("line", "cause"), [("<<<<<<< HEAD", "line 1"), ("[]", "line 1"), ('{"format": 3}', "format 3. Upgrade")]
 )
 def test_a_line_that_is_no_recording_is_named(restart, line, cause):
     Path(recordings.DEFAULT_FILE).write_text(line + "\n")

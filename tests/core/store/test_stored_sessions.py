@@ -38,7 +38,7 @@ def test_a_session_is_a_private_wal_file_that_opens_as_it_was(augury_home):
     session = finished()
     path = file_of(session, augury_home)
     assert [stat.S_IMODE(p.stat().st_mode) for p in (augury_home, path.parent, path)] == [0o700, 0o700, 0o600]
-    assert (sql(path, "PRAGMA user_version"), sql(path, "PRAGMA journal_mode")) == ((1,), ("wal",))
+    assert (sql(path, "PRAGMA user_version"), sql(path, "PRAGMA journal_mode")) == ((2,), ("wal",))
     again = Session.open(session.id)
     assert (again.result, again.snapshot()) == (session.result, session.snapshot())
     assert again.transcript().equals(session.transcript())
@@ -158,9 +158,9 @@ def test_a_damaged_store_moves_to_quarantine_whole(augury_home, damage):
 
 def test_a_newer_format_is_refused_untouched(augury_home):
     path = file_of(session := finished(), augury_home)
-    sql(path, "PRAGMA user_version = 2")
+    sql(path, "PRAGMA user_version = 3")
     content = path.read_bytes()
-    with pytest.raises(StoreError, match=r"format 2.*Upgrade"):
+    with pytest.raises(StoreError, match=r"format 3.*Upgrade"):
         Session.open(session.id)
     assert path.read_bytes() == content
 
@@ -244,8 +244,17 @@ def test_a_session_of_format_1_opens_whole_and_goes_on(augury_home):
         "stopped",
         ["completed", "refused"],
     )
+    assert sql(file_of(session, augury_home), "PRAGMA user_version") == (1,)
     session.pending[0].approve()
     assert session.wait().value == 42
+    assert sql(file_of(session, augury_home), "PRAGMA user_version") == (2,)
+
+
+def test_a_session_of_format_2_opens_whole(augury_home):
+    shutil.copytree(Path(__file__).parent / "format-2", augury_home / "sessions" / "format-2")
+    session = Session.open("format-2", return_type=int)
+    assert (session.result.value, session.result.agreement) == (42, 2 / 3)
+    assert "Tallied" in set(session.events().event)
 
 
 def test_a_store_on_nfs_has_no_wal_and_a_slow_reader_holds_no_one_up(tmp_path, monkeypatch):
