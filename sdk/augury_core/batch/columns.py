@@ -9,11 +9,10 @@ from enum import Enum
 from typing import Any, get_args, get_origin
 
 import pandas as pd
-from pydantic_core import to_jsonable_python
 
 from augury_core.errors import ValidationError
 from augury_core.results import frames, schemas
-from augury_core.results.labels import NUMBER_NOTES, field_of, value_columns
+from augury_core.results.labels import NUMBER_NOTES, as_data, field_of, value_columns
 from augury_core.results.result_type import ResultType, result_type
 from augury_core.runtime.text import encodable
 
@@ -113,7 +112,7 @@ def _item_type(wanted: ResultType) -> ResultType:
 
 def _storable(cells: list[Any]) -> list[Any]:
     """As data that Parquet can hold: no instances, and JSON text where the cells share no type."""
-    data: list[Any] = to_jsonable_python(cells, fallback=str, bytes_mode="base64")
+    data: list[Any] = as_data(cells)
     if _share_a_type(data):
         return data
     return [None if cell is None else json.dumps(cell, ensure_ascii=False) for cell in data]

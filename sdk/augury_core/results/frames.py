@@ -59,6 +59,12 @@ def other_frame(rows: Any) -> Any:
     return found if isinstance(found, nw.DataFrame) else None
 
 
+def pandas_if_table(value: Any) -> Any:
+    """A polars or Arrow table as pandas has it, and any other value as it is."""
+    is_table = hasattr(type(value), "columns") and other_frame(value) is not None
+    return as_pandas(value) if is_table else value
+
+
 def _cells(column: Any) -> "pd.Series[Any]":
     """Python's own values, since ``to_pandas`` rounds whole numbers that have a null among them."""
     return pd.Series(column.to_numpy()) if column.dtype.is_float() else objects(column.to_list())

@@ -13,8 +13,10 @@ from pydantic_core import to_jsonable_python
 
 from augury_core.errors import ValidationError
 from augury_core.results import reading, schemas
+from augury_core.results.frames import pandas_if_table
 from augury_core.results.result_type import ResultType
 from augury_core.results.schemas import Schema
+from augury_core.results.validator import frame_rows
 
 NUMBER_NOTES = ("agreement", "confidence")
 NOTES = (*NUMBER_NOTES, "reasoning", "session", "reason")
@@ -89,8 +91,8 @@ def as_text(data: Any) -> str:
 
 
 def _unknown(cell: Any) -> Any:
-    if isinstance(cell, pd.DataFrame):
-        return cell.to_dict("records")
+    if isinstance(table := pandas_if_table(cell), pd.DataFrame):
+        return [dict(zip(table.columns, row, strict=True)) for row in frame_rows(table)]
     if hasattr(cell, "tolist"):
         return cell.tolist()
     return cell.tobytes() if hasattr(cell, "tobytes") else str(cell)

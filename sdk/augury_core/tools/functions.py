@@ -355,6 +355,10 @@ def _plain(value: Any) -> Any:
     """JSON's nearest to what pydantic does not know: frames, arrays, database rows."""
     from augury_core.results.validator import frame_rows
 
+    if hasattr(type(value), "columns"):
+        from augury_core.results.frames import pandas_if_table
+
+        value = pandas_if_table(value)
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(value, pandas.DataFrame):
         labelled = any(value.index.names) or not pandas.api.types.is_integer_dtype(value.index)
@@ -362,8 +366,9 @@ def _plain(value: Any) -> Any:
         return {"columns": frame.columns.tolist(), "rows": frame_rows(frame)}
     if pandas and isinstance(value, pandas.Series):
         return _plain(value.to_frame())
-    if hasattr(value, "tolist"):
-        return value.tolist()
+    for name in ("tolist", "to_list", "to_pylist"):
+        if hasattr(value, name):
+            return getattr(value, name)()
     if hasattr(value, "keys") and hasattr(value, "__getitem__"):
         return dict(value)
     return str(value)

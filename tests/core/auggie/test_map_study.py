@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
-from augury_core import Auggie, Reply, ValidationError, compare, methods, replay
+from augury_core import Auggie, Reply, ToolCall, ValidationError, compare, methods, replay
 from tests.support.mock_model import KEY, MockModel, Raw, last_text
 
 TEXTS = pd.DataFrame({"text": ["a", "bb", "a", None]})
@@ -240,3 +240,21 @@ def test_methods_owns_up_to_a_replay(mock, tmp_path):
     finally:
         replay("off")
     assert "replayed recording of openai:mock" in methods(out) and "were obtained" not in methods(out)
+
+
+@pytest.mark.parametrize("table", [pl.DataFrame, pa.table, lambda data: pl.Series(data["n"])])
+def test_a_function_that_returns_polars_or_arrow_gives_every_row(table):
+    def rows() -> object:
+        return table({"n": list(range(1000, 1100))})
+
+    def model(request):
+        return request.results[0].text if request.results else Reply(tool_calls=[ToolCall("1", "rows")])
+
+    told = str(Auggie(model=model).run("Go.", functions=[rows]))
+    assert all(str(n) in told for n in range(1000, 1100))
+
+
+def test_a_table_in_a_cell_of_polars_keeps_every_row():
+    records = [{"n": n} for n in range(100)]
+    agent = Auggie(model=lambda request: json.dumps(records))
+    assert agent.map(pl.DataFrame({"a": [1]}), "{a}", pd.DataFrame)["result"].to_list() == [records]
