@@ -10,7 +10,7 @@ import pandas as pd
 
 from augury_core.batch.engine import UNASKED, Batch
 from augury_core.comparison import statistics
-from augury_core.comparison.gold import Gold
+from augury_core.comparison.gold import Gold, ScoreError
 from augury_core.errors import ValidationError, printable
 from augury_core.events import Usage
 from augury_core.results.labels import as_text
@@ -46,7 +46,10 @@ class SetupAnswers:
         for at, (value, error) in enumerate(zip(batch.values, batch.errors, strict=True)):
             if error is None:
                 self.values[at] = answer = gold.answer(value)
-                self.scores[at] = gold.score(value, answer, at % len(gold.frame))
+                try:
+                    self.scores[at] = gold.score(value, answer, at % len(gold.frame))
+                except ScoreError as failure:  # Raising would lose every answer that was paid for.
+                    self.errors[at], self.values[at], self.scores[at] = str(failure), None, 0
             elif error and not error.startswith(UNASKED):
                 self.values[at], self.scores[at] = None, 0
 
@@ -175,7 +178,9 @@ class Comparison:
         setup = self._setups[name]
         whys = [str(error) for at, error in enumerate(setup.errors) if at not in setup.values]
         lacks = f"{name} lacks {len(whys):,} of {count(len(setup.errors), 'answer')}, which are not scored."
-        return [f"{lacks} {setup.ended_by or whys[-1]}"] if whys else []
+        raised = [error for error in setup.errors if error and error.startswith("score=")]
+        gaps = [f"{lacks} {setup.ended_by or whys[-1]}"] if whys else []
+        return gaps + [f"{name}: {count(len(raised), 'answer')} could not be scored. {e}" for e in raised[:1]]
 
     def _remarks(self) -> list[str]:
         remarks = list(self.notes)

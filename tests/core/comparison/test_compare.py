@@ -300,3 +300,10 @@ def test_a_team_and_a_vote_are_setups_too_over_an_arrow_table(tmp_path, guesser)
     assert first.rows["session"].nunique() == 8 and first.rows["agreement"].count() == 4
     assert first.summary["cost"].sum() == pytest.approx(paid * 0.01)
     assert study().summary["cost"].sum() == pytest.approx(paid * 0.01) and len(calls) == paid
+
+
+def test_a_score_that_raises_fails_that_answer_and_loses_no_other():
+    setups = {"a": Auggie(model=lambda request: "1"), "b": Auggie(model=lambda request: request.prompt)}
+    with pytest.warns(UserWarning, match="b: 1 answer could not be scored. score= raised ZeroDivisionError"):
+        result = compare(setups, [0, 1], "{value}", float, score=lambda value, row: 1 / value)
+    assert result.summary[["failed", "accuracy"]].values.tolist() == [[0, 1], [1, 0.5]]
