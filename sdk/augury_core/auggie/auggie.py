@@ -118,6 +118,7 @@ class Auggie:
         self.prices, self.rpm, self.tpm, self.think = prices, rpm, tpm, think
         self.cli_path, self.cli_args = cli_path, list(several(cli_args))
         self.removed_tools = list(several(removed_tools))
+        self.approval, self.on_request = approval, on_request
         self.rules = [_rule_file(path) for path in several(rules)]
         self.last_model_answer: str | None = None
         """The reasoning or explanation that came with the last run's value, if any."""
@@ -537,6 +538,8 @@ class Auggie:
             self._finalizer()
             executor.setup = AgentSetup(settings, executor.setup.client)
             self._finalizer = weakref.finalize(self, executor.setup.close)
+        if self.approval != executor.approval or self.on_request is not executor.on_request:
+            executor.ask_by(self.approval, self.on_request)
         if self.listener is not (executor.listener and executor.listener.listener):
             executor.listen(None if self.listener is None else Guarded(self.listener))
         return executor

@@ -4,7 +4,7 @@ import asyncio
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -16,7 +16,13 @@ from augury_core.approval.requests import OnRequest, Request, Requests
 from augury_core.approval.service import Approval, Approvals, Human, policy_for
 from augury_core.auggie.listeners import Guarded, ListenerRelay
 from augury_core.auggie.run import Job, TypedRun
-from augury_core.errors import AugmentParseError, AugmentVerificationError, RunStoppedError, ValidationError
+from augury_core.errors import (
+    AugmentParseError,
+    AugmentVerificationError,
+    RunStoppedError,
+    ValidationError,
+    warn,
+)
 from augury_core.events import AgentEvent, Event, Rewound, RunEnded, RunStarted, Sampled, describe
 from augury_core.events.codec import masked
 from augury_core.models import choice
@@ -123,9 +129,12 @@ class AgentSetup:
             return {}
         from augury_core.tools.workspace import workspace_tools
 
-        settings = self.tool_settings
         removed = {own for name in self.settings.removed_tools for own in _AUGMENT_NAMES.get(name, (name,))}
-        return {name: tool for name, tool in workspace_tools(settings, root).items() if name not in removed}
+        known = [own for names in _AUGMENT_NAMES.values() for own in names]
+        if unknown := ", ".join(sorted(removed - {*known})):
+            warn(f"removed_tools= has no effect for {unknown}. The workspace tools are {', '.join(known)}.")
+        tools = workspace_tools(self.tool_settings, root)
+        return {name: tool for name, tool in tools.items() if name not in removed}
 
     @cached_property
     def rules(self) -> list[str]:
@@ -195,12 +204,11 @@ class RunExecutor:
         on_request: OnRequest | None = None,
         snapshots: bool = True,
     ) -> None:
-        check_on_request(on_request)
         self.setup, self._snapshots = setup, snapshots
         self._files: FileHistory | None = None
         self.log = EventLog(SpillingStorage())
         self.requests = Requests(self.log)
-        self.approval, self._policy, self._on_request = approval, policy_for(approval), on_request
+        self.ask_by(approval, on_request)
         self.views = 0
         """How many views draw the requests, so that the notebook is not asked to."""
         self.listener: Guarded | None = None
@@ -214,6 +222,12 @@ class RunExecutor:
         """The events so far of each run that may go into a recording."""
         self.log.fold(self._fold)
         self._unfollow: Callable[[], None] = lambda: None
+
+    def ask_by(self, approval: Approval, on_request: OnRequest | None) -> None:
+        """Which calls of later runs need a yes, and who is asked."""
+        check_on_request(on_request)
+        self._policy, self.on_request = policy_for(approval), on_request
+        self.approval: Approval = dict(approval) if isinstance(approval, Mapping) else approval
 
     def _show(self, request: Request) -> None:
         if not self.views:
@@ -337,7 +351,7 @@ class RunExecutor:
             backend=setup.backend(),
             system=setup.system(job),
             tools={**setup.tools, **job.functions},
-            approvals=Approvals(policy, self.requests, Human(self._on_request, show=self._show)),
+            approvals=Approvals(policy, self.requests, Human(self.on_request, show=self._show)),
             conversation=conversation,
             log=self.log,
             timeout=job.timeout,

@@ -38,7 +38,8 @@ def test_a_workspace_gives_files_and_shell_but_no_web(writer, mock, tmp_path):
 
 
 def test_removed_tools_go_by_either_name(writer, mock, tmp_path):
-    writer(removed_tools=["write_file", "launch-process", "github-api"]).run("Go")
+    with pytest.warns(UserWarning, match="no effect for github-api. The workspace tools are run_command"):
+        writer(removed_tools=["write_file", "launch-process", "github-api"]).run("Go")
     assert not {"write_file", "run_command"} & offered(mock)
     assert not (tmp_path / "a.txt").exists()
 
@@ -119,3 +120,10 @@ def test_a_notebook_shows_the_request_which_expires_only_if_asked(writer, tmp_pa
 def test_a_mistaken_policy_is_refused(approval):
     with pytest.raises(ValidationError, match="approval"):
         Auggie(approval=approval)
+
+
+def test_approval_and_on_request_can_be_set_between_runs(writer, tmp_path):
+    agent, asked = writer(), []
+    agent.approval, agent.on_request = "require", lambda request: (asked.append(request.tool), request.deny())
+    agent.run("Go")
+    assert asked == ["write_file"] and not list(tmp_path.glob("*.txt"))
