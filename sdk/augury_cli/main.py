@@ -251,7 +251,4 @@ def _values(path: Path) -> Mapping[str, str | None]:
 
 def check_limits() -> None:
     """A limit that is not a number is reported now, and not in the middle of a run."""
-    try:
-        _ = [limit.value for limit in vars(limits).values() if isinstance(limit, limits.Limit)]
-    except ValueError as error:
-        raise ValidationError(str(error)) from None
+    _ = [limit.value for limit in vars(limits).values() if isinstance(limit, limits.Limit)]

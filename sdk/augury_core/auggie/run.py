@@ -31,7 +31,7 @@ from augury_core.results.result_type import (
 )
 from augury_core.runtime.limits import FUNCTION_ROUNDS, at_least, check_timeout
 from augury_core.runtime.text import count
-from augury_core.secrets import MASK
+from augury_core.secrets import MASK, mask
 from augury_core.step.conversation import size
 from augury_core.step.step import Agent
 from augury_core.tools.functions import outcome
@@ -264,10 +264,9 @@ class TypedRun:
         agent, budget = self._agent, self._job.budget
         if budget and budget.spent:
             raise BudgetExceededError(f"The run has no value, because {budget.spent}. Change budget=.")
-        read = agent.conversation.chars
         reply = await agent.step(wanted.answer)
         if budget:
-            budget.count(reply, read=read)
+            budget.count(reply)
         return reply
 
     async def _shorten(self) -> bool:
@@ -305,7 +304,7 @@ async def _failure(check: Callable[[], object], inline: bool) -> str | None:
         returned = await outcome(check, inline=inline)
         return None if returned else f"the check returned {returned!r:.80}."
     except Exception as error:
-        return f"the check raised {type(error).__name__}: {error!s:.1000}"
+        return f"the check raised {type(error).__name__}: {mask(str(error)):.1000}"
 
 
 def wording(criterion: Criterion) -> str:

@@ -15,7 +15,7 @@ from augury_core.batch.checkpoint import Checkpoint
 from augury_core.batch.columns import Columns
 from augury_core.batch.progress import Ending, MapProgress
 from augury_core.errors import AugmentError, AugmentParseError, RunStoppedError, ValidationError, warn
-from augury_core.events import Prompted, Usage, describe
+from augury_core.events import Usage, describe
 from augury_core.events.codec import masked, restored
 from augury_core.models import pacing
 from augury_core.models.budget import Budget, Charged
@@ -174,12 +174,12 @@ class Batch:
                 on_warning(f"map {why} with {done}. See the error column.")
 
     def count(self, event: Charged, row: int = 0, *, replayed: bool = False) -> None:
-        """Charge a row's prompt or reply to the budget. Rows that go on to fail cost tokens too."""
+        """Charge a row's call to the budget. Rows that go on to fail cost tokens too."""
         self.budget.count(event, replayed=replayed)
-        self._counts["calls"] += not (replayed or isinstance(event, Prompted))
+        self._counts["calls"] += not replayed
         if served := getattr(event, "served_model", ""):  # A local server gives its file's whole path.
             self._served[row].add(os.path.basename(served) if os.path.isabs(served) else served)
-        if not isinstance(event, Prompted) and event.usage:
+        if event.usage:
             self.progress.usage += event.usage.as_replayed() if replayed else event.usage
             if self._checkpoint and not replayed:
                 self._used[row] = self._used[row] + event.usage if row in self._used else event.usage

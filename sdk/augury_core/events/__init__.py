@@ -222,6 +222,8 @@ class Replied(AgentEvent):
     retries: int = field(default=0, metadata=_SPARSE)
     confidence: float | None = field(default=None, metadata=_SPARSE)
     """The probability of the value in it, where that was asked for and the server gave it."""
+    guessed_tokens: int = field(default=0, compare=False, metadata=_SPARSE)
+    """For budgets, where the server counted none: one for four characters that were sent or written."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

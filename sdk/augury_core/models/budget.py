@@ -4,10 +4,10 @@ import math
 from collections.abc import Mapping
 
 from augury_core.errors import ValidationError
-from augury_core.events import Prompted, Replied, StepFailed
+from augury_core.events import Replied, StepFailed
 from augury_core.models.backend import is_amount
 
-Charged = Prompted | Replied | StepFailed
+Charged = Replied | StepFailed
 UNCOUNTED = "the cost of a call is not known, so the budget in dollars cannot be kept"
 
 
@@ -24,30 +24,28 @@ class Budget:
             if not (is_amount(cap) or cap == math.inf):
                 raise ValidationError(f"The budget's {name} must be a number, 0 or more, not {cap!r:.80}.")
         self.in_dollars = self._caps["usd"] < math.inf
-        self._tokens = self._characters = 0
-        self._dollars = 0.0
-        self._uncounted = self._unpriced = False
+        self._tokens, self._dollars, self._unpriced = 0, 0.0, False
 
-    def count(self, event: Charged, *, read: int = 0, replayed: bool = False) -> None:
-        """``read`` is the length of a prompt whose events are not counted.
-
-        A replay is charged what it once cost, so that running a notebook again does not spend more.
-        """
-        self._characters += read + len(getattr(event, "text", ""))
-        if not isinstance(event, Prompted) and event.usage:
-            self._tokens += event.usage.total_tokens or 0
+    def count(self, event: Charged, *, replayed: bool = False) -> None:
+        """A replay is charged what it once cost, so that running a notebook again does not spend more."""
+        if event.usage:
+            self._tokens += tokens_of(event)
             self._dollars += event.usage.cost or 0
-            self._uncounted |= event.usage.total_tokens is None
             self._unpriced |= event.usage.cost is None and not replayed
 
     @property
     def spent(self) -> str:
-        """Why nothing more may start, if so. Where a server reports no usage, four characters are a token."""
-        if max(self._tokens, self._characters // 4 * self._uncounted) >= self._caps["tokens"]:
+        """Why nothing more may start, if so."""
+        if self._tokens >= self._caps["tokens"]:
             return "the token budget ran out"
         if reaches(self._dollars, self._caps["usd"]):
             return f"the budget of ${float(self._caps['usd']):g} ran out"
         return UNCOUNTED if self.in_dollars and self._unpriced else ""
+
+
+def tokens_of(event: Charged) -> int:
+    """What a call counts for in a budget, which must also hold for a server that reports no usage."""
+    return (event.usage and event.usage.total_tokens) or getattr(event, "guessed_tokens", 0)
 
 
 def reaches(dollars: float, cap: float) -> bool:

@@ -19,11 +19,6 @@ class Tally:
     """The answer of the first camp that has most in common with the rest of it."""
 
     @property
-    def agreement(self) -> float:
-        """The share of the answers that are in the first camp."""
-        return len(self.camps[0]) / sum(map(len, self.camps))
-
-    @property
     def lead(self) -> int:
         """By how many votes the first camp is ahead. 0 is a tie, and more than are to come is final."""
         return len(self.camps[0]) - (len(self.camps[1]) if self.camps[1:] else 0)

@@ -16,7 +16,7 @@ from augury_core.models.backend import Allow, Backend, Decision, Deny, Later, Mo
 from augury_core.models.prices import Prices
 from augury_core.results.schemas import OutputSchema
 from augury_core.secrets import mask_so_far
-from augury_core.step.conversation import Conversation
+from augury_core.step.conversation import Conversation, size
 from augury_core.step.sent import fixed_parts, schema_part
 from augury_core.store.log import EventLog
 from augury_core.tools.tool import Action, Illustrated, Refusal, Tool, ToolError, ToolSpec
@@ -134,6 +134,7 @@ class Agent:
         calls = [as_call[c.name](c) if c.name in as_call and not c.problem else c for c in reply.tool_calls]
         if reply.truncated and calls:
             calls[-1] = replace(calls[-1], problem="A token limit cut this call short. Send a shorter one.")
+        usage = self.prices.charged(reply) if self.prices else reply.usage
         replied = self.log.append(
             Replied(
                 **self.where(step),
@@ -142,7 +143,8 @@ class Agent:
                 thought=reply.thought,
                 tool_calls=tuple(calls),
                 seconds=time.perf_counter() - began,
-                usage=self.prices.charged(reply) if self.prices else reply.usage,
+                usage=usage,
+                guessed_tokens=0 if usage.total_tokens else self._characters(reply) // 4,
                 truncated=reply.truncated,
                 extra=reply.extra,
                 served_model=reply.served_model,
@@ -152,6 +154,11 @@ class Agent:
         )
         await self.run_open_calls()
         return replied
+
+    def _characters(self, reply: Reply) -> int:
+        """Of the call that gave ``reply``. A script is sent nothing but its conversation."""
+        fixed = sum(map(len, self.conversation.sent.values())) if self.prices else 0
+        return fixed + self.conversation.chars + size(reply) + len(reply.thought)
 
     async def run_open_calls(self) -> None:
         """Give each call of the last reply a result, in order. One that had begun is never run again."""

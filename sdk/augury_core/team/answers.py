@@ -79,8 +79,8 @@ class AnswerType:
     def result(self, state: State, ended: TurnEnded, session_id: str) -> Result[Any]:
         value, doubts = None, [*state.all_doubts]
         failed = {member.id: member.error for member in state.members.values() if member.error}
-        if ended.reason is Reason.IDLE and state.last_said_was_cut:
-            detail = "The team's last word was cut short, so there is no value."
+        if ended.reason is Reason.IDLE and state.last_said_flaw:
+            detail = f"The team's last word {state.last_said_flaw}, so there is no value."
         else:
             detail = ended.detail
             try:

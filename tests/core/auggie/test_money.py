@@ -186,3 +186,12 @@ def test_a_replay_shows_what_it_cost_when_it_was_recorded(tmp_path):
         replay("off")
     assert usage.cost.tolist() == [pytest.approx(0.1)]
     assert labels.cost(total) == "$0.10 when recorded"
+
+
+@pytest.mark.parametrize(
+    ("system", "examples"), [("Be exact. " * 400, None), (None, [("a long one " * 400, "yes")])]
+)
+def test_a_token_budget_counts_all_that_is_sent_to_a_model_that_counts_nothing(system, examples):
+    agent = Auggie(model=lambda request: "yes", system=system)
+    rows = agent.map([*"abcde"], "{value}", str, examples=examples, budget={"tokens": 1500}, concurrency=1)
+    assert rows["result"].notna().sum() == 2

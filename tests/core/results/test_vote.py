@@ -55,9 +55,9 @@ def test_answers_that_say_the_same_are_one_camp(annotation, values, camps):
 
 def test_the_winner_is_the_most_typical_of_its_camp():
     vote = count([Label("card", "odd", []), Label("card", "lost", []), Label("card", "lost", [])], Label)
-    assert (vote.winner, vote.agreement, vote.lead) == (1, 1, 3)
+    assert (vote.winner, len(vote.camps), vote.lead) == (1, 1, 3)
 
 
 def test_a_tie_has_no_lead_and_the_earliest_answer_stands():
     vote = count([5, 7, 7, 5], int)
-    assert (vote.winner, vote.agreement, vote.lead) == (0, 0.5, 0)
+    assert (vote.winner, len(vote.camps), vote.lead) == (0, 2, 0)

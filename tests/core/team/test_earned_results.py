@@ -5,7 +5,7 @@ from itertools import count, cycle
 
 import pytest
 
-from augury_core import Session
+from augury_core import Reply, Session, Team, ToolCall
 from tests.support.mock_model import MockModel, Say, all_text, error, last_text
 from tests.support.teams import Desk, Table, on_mock, scripted, speaker, told
 
@@ -304,3 +304,12 @@ def test_the_same_draft_again_keeps_its_votes():
     table.send("b", "APPROVE:")
     assert "already" in table.send("a", "FINAL: 1")
     assert table.state.gate.votes == {"a", "b"}
+
+
+def test_words_that_came_with_a_call_are_no_value():
+    def model(request):
+        return "" if request.results else Reply("Let me look.", tool_calls=[ToolCall("1", "missing")])
+
+    result = Team.from_dict({"agents": [{"id": "a", "model": model}]}).run("Why?")
+    assert (result.value, result.text) == (None, "Let me look.")
+    assert "came with a tool call" in result.detail

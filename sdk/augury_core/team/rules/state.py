@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from augury_core import events as ev
 from augury_core.approval.service import denial
 from augury_core.events import Phase, Usage
+from augury_core.models.budget import tokens_of
 from augury_core.step.conversation import Conversation
 from augury_core.team.file.config import TeamConfig
 from augury_core.team.rules import signals
@@ -106,6 +107,7 @@ class Member:
 
 HUMAN = "human"
 MESSAGE_TOOLS = ("send_message", "read_resource", "ask_user", "create_thread")
+_CUT, _ASIDE = "was cut short", "came with a tool call, and no reply followed"
 _NEVER_WAIT = (*MESSAGE_TOOLS, "read_file", "list_directory", "write_file", "append_file", "edit_file")
 
 
@@ -150,7 +152,8 @@ class State:
         self.by_thread: dict[str, list[ev.MessageSent]] = {HUMAN: []}
         self.task = self.last_asked = ""
         self.plan = self.answer = self.last_said = self.last_scripted = ""
-        self.last_said_was_cut = False
+        self.last_said_flaw = ""
+        """Why ``last_said`` can be no answer, if so."""
         self.doubts: dict[str, None] = {}
         """What happened in this round that speaks against its answer."""
         self.phases: tuple[Phase, ...] = ()
@@ -319,16 +322,14 @@ class State:
             member.usage += usage
             if usage.cost is None and member.id not in self.scripted:
                 turn.unpriced = member.id
-            # A budget must also hold for a server that reports no usage.
-            chars = member.conversation.chars + len(getattr(event, "text", ""))
-            turn.tokens += usage.total_tokens or chars // 4
+            turn.tokens += tokens_of(event)
 
     def _apply_to_member(self, event: ev.AgentEvent, member: Member) -> None:
         member.apply(event)
         match event:
             case ev.Replied():
                 if event.text.strip() or event.truncated:
-                    self.last_said_was_cut = event.truncated
+                    self.last_said_flaw = _CUT if event.truncated else _ASIDE * bool(event.tool_calls)
                 self.last_said = event.text.strip() or self.last_said
                 if self.phase is None and event.text.strip() and not event.tool_calls:
                     self.replies.append(event)
@@ -405,7 +406,7 @@ class State:
             self.last_said = message.answer
         elif message.author != HUMAN and self.members[message.author].call[:1] != ("ask_user",):
             self.last_said = message.content
-            self.last_said_was_cut = bool(self.members[message.author].cut_replies)
+            self.last_said_flaw = _CUT * bool(self.members[message.author].cut_replies)
 
     def _score(self, message: ev.MessageSent, reader: str) -> float:
         """The sum of its features, but for a mention, which is always shown whole.
