@@ -11,7 +11,7 @@ from typing import Any
 
 from IPython.core.getipython import get_ipython
 
-from augury_core.errors import AugmentError
+from augury_core.errors import WARNED, AugmentError
 
 _OWN_COMMAND = re.compile(r"^%augury fix\b|\A%augury (?!ask|team).*\Z", re.M)
 
@@ -119,6 +119,7 @@ class Cells:
 
     def _starting(self, info: Any) -> None:
         self.current = Cell(info.raw_cell or "", getattr(info, "cell_id", None))
+        WARNED.clear()
         self.on_start(self.current)
 
     def _ended(self, result: Any) -> None:

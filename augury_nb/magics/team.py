@@ -42,7 +42,7 @@ def resume(call: MagicCall) -> "core.Session":
         if session is not None:
             call.agents.close(name)
         session = core.Session.open(name, **options)
-        call.agents.sessions[name] = session, Cell()
+        _keep(call, session, Cell())
     return _present(call, session, reopened=True)
 
 
@@ -54,8 +54,13 @@ def _start(call: MagicCall, team: "core.Team", task: str) -> "core.Session":
     filled.report()
     call.agents.close_replaced(call.cell)
     session = _on_the_kernels_model(call, team).start(filled.text or None, **options)
-    call.agents.sessions[session.id] = session, call.cell
+    _keep(call, session, call.cell)
     return _present(call, session)
+
+
+def _keep(call: MagicCall, session: "core.Session", cell: Cell) -> None:
+    session.type_name = call.arguments.one(TYPE) or session.type_name  # For the line that resumes it.
+    call.agents.sessions[session.id] = session, cell
 
 
 def _options(call: MagicCall) -> dict[str, Any]:
@@ -94,8 +99,8 @@ def _present(call: MagicCall, session: "core.Session", *, reopened: bool = False
         now = session.snapshot()
         if reopened and not now.running and now.reason not in FINISHED:
             session.resume()
-        if (result := session.wait()).reason not in FINISHED:
-            warn(f"The team ended as {result.reason}, so its value is None in the cells that run next.")
+        if (result := session.wait()).value is None:
+            warn(f"The team ended as {result.reason}, and its value is None in the cells that run next.")
         if shell.kernel() is None:  # A terminal cannot bring what it printed up to date.
             frontend.current().show(session)
     if call.displayed:

@@ -138,8 +138,11 @@ class SessionEntries:
         if message.signal:
             meta.append(markup.badge(message.signal, _SIGNAL_TONES.get(message.signal, "")))
         body = signal.body if signal else message.text
-        parts = filter(None, (message.answer, body.removeprefix(message.answer).lstrip("\n")))
-        return self._said(message.agent, markup.DOT.join(meta), "".join(map(markup.draft, parts)))
+        answer = body if message.signal == "FINAL" else message.answer
+        html = answer and markup.draft(markup.clipped(answer), exact=self.fold.is_typed)
+        if reasons := body.removeprefix(answer).lstrip("\n"):
+            html += markup.draft(reasons)
+        return self._said(message.agent, markup.DOT.join(meta), html)
 
 
 def _is_listed(item: Item) -> bool:

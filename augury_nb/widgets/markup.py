@@ -58,12 +58,12 @@ def markdown(value: str) -> str:
     return f'<div class="aug-prose">{html}</div>{source}'
 
 
-def draft(value: str) -> str:
-    """An agent's text: JSON as indented code, anything else as Markdown."""
+def draft(value: str, *, exact: bool = False) -> str:
+    """An agent's text: JSON as indented code, and anything else as Markdown, unless it must be ``exact``."""
     if value.lstrip()[:1] in ("{", "[") and len(value) <= MAX_CHARS:
         with suppress(ValueError, RecursionError):
             return code(clipped(json.dumps(json.loads(value), indent=2, ensure_ascii=False)))
-    return markdown(value)
+    return code(value) if exact else markdown(value)
 
 
 def code(value: str, language: str = "text") -> str:

@@ -40,7 +40,7 @@ def _detail(opened: RequestOpened) -> str:
         return ""
     if opened.kind == "tool":
         return markup.code(opened.detail, opened.concern.language if opened.concern else "text")
-    return markup.draft(opened.detail)
+    return markup.draft(opened.detail, exact=True)
 
 
 def request_html(opened: RequestOpened, colour: str = "", *, buttons: bool = False) -> str:

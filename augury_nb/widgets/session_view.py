@@ -13,7 +13,8 @@ from augury_core.secrets import mask
 from augury_core.store.log import Memory
 from augury_core.team.session import Session
 from augury_core.team.snapshot import LABELLED, MARKS, AgentStatus, Result, Snapshot
-from augury_core.transcript.items import Message, Step
+from augury_core.transcript.items import Ask, Item, Message, Step
+from augury_core.transcript.labels import outcome
 from augury_core.transcript.safe_html import escaped
 from augury_nb.kernel import shell
 from augury_nb.kernel.tools import NOT_RUN
@@ -55,6 +56,7 @@ class SessionView(LiveView):
         self._result_at = -1
         self._diff: str | None = ""
         """The changes as HTML, or ``None`` once they are out of date."""
+        self._changed_files = ""
         ways = {session.config.tools_for(agent).confinement for agent in session.config.agents} - {"none"}
         self._confinement = " / ".join(sorted(ways))
         self._saved_copy_is_behind = self._shows_steps = self._attended = False
@@ -180,11 +182,13 @@ class SessionView(LiveView):
         if shell.kernel() is None:
             lines += self._session.overview
         else:
-            said = [item for item in self._entries.items[-_SAVED_ENTRIES:] if isinstance(item, Message)]
-            lines.append(markup.clipped("".join(f"\n{m.agent}: {m.text}" for m in said), _SAVED_CHARS) + "\n")
+            entries = [*self._entries.items[-_SAVED_ENTRIES:], *self._entries.fold.open_asks.values()]
+            lines.append(markup.clipped("".join(map(_as_text, entries)), _SAVED_CHARS) + "\n")
+            lines += filter(None, [self._changed_files])
         lines += [NOT_RUN] * self._entries.replayed_python
         if snapshot.reason is not None and (result := self._session.result):
-            lines += filter(None, (result.detail, result.text and f"Result: {mask(result.text)}"))
+            what = "Last word" if result.value is None else "Result"
+            lines += filter(None, (result.detail, result.text and f"{what}: {mask(result.text)}"))
             lines += (f"⚠ {doubt}" for doubt in _doubts(result))
         return "\n".join(lines)
 
@@ -212,8 +216,7 @@ class SessionView(LiveView):
         # In a live view, the card of a request that found no human says all, and one is here now.
         is_on_card = snapshot.reason is Reason.NEEDS_HUMAN and snapshot.pending and not last_words
         result = None if snapshot.reason is None or is_on_card else self._session.result
-        start = self._entries.fold.session
-        prose = not (start and start.result_schema)
+        prose = not self._entries.fold.is_typed
         not_run = markup.notice(NOT_RUN, warning=True) * self._entries.replayed_python
         return _result_html(result, last_words=last_words, prose=prose) + not_run if result else ""
 
@@ -224,6 +227,7 @@ class SessionView(LiveView):
                 diff = self._session.diff()
                 summary = f"<b>{diff.summary}</b> {markup.muted(diff.warning)}"
                 self._diff = markup.folded(summary, diff.html()) if diff.changes or diff.warning else ""
+                self._changed_files = self._diff and repr(diff)
             except AugmentError as error:
                 self._diff = markup.muted(error)
         at_gate = any(request.kind == "gate" for request in snapshot.pending)
@@ -326,6 +330,15 @@ class Sidebar:
         self._changed()
 
 
+def _as_text(item: Item) -> str:
+    """A message or a request, for an export that allows no HTML."""
+    if isinstance(item, Ask):
+        opened, settled = item.opened, item.settled
+        fate = f"{outcome(opened, settled)} {settled.text}".strip() if settled else "waiting"
+        return f"\n[{fate}] {opened.title}\n{opened.detail}".rstrip()
+    return f"\n{item.agent}: {item.text}" if isinstance(item, Message) else ""
+
+
 def _status(snapshot: Snapshot) -> tuple[str, str]:
     """A word or three, and its tone."""
     if snapshot.pending and not snapshot.read_only:
@@ -378,11 +391,12 @@ def _result_html(result: Result[object], *, last_words: bool, prose: bool) -> st
     if result.value is not None and (completed or last_words or not isinstance(result.value, str)):
         body = value_html(result.value, prose=prose)
     elif result.text and (completed or last_words):
-        body = markup.draft(mask(result.text))
-    heading = "Result" if completed else reason_label(result.reason).capitalize()
+        body = markup.draft(markup.clipped(mask(result.text)), exact=not prose)
+    fits = completed and (result.value is not None or not result.detail)
+    heading = "Result" if fits else "No value" if completed else reason_label(result.reason).capitalize()
     why = result.detail or _WHY.get(result.reason, "")
     share = "" if result.agreement is None else markup.muted(f"{result.agreement:.0%} of the panel agree")
-    detail = share if completed else f'<span class="aug-muted">{markup.whole(why, 2000)}</span>'
+    detail = share if fits else f'<span class="aug-muted">{markup.whole(why, 2000)}</span>'
     warnings = "".join(markup.notice(doubt, warning=True) for doubt in _doubts(result))
-    tone = "warn" if warnings else _TONES.get(result.reason, "warn") or "plain"
+    tone = "warn" if warnings or (completed and not fits) else _TONES.get(result.reason, "warn") or "plain"
     return f'<div class="aug-result aug-{tone}"><div><b>{heading}</b> {detail}</div>{body}{warnings}</div>'

@@ -49,7 +49,9 @@ def value_text(value: Any) -> str:
 
 
 def _text(value: Any) -> str:
-    return markup.whole(mask(str(value)), 2000)
+    html = markup.whole(text := mask(str(value)), 2000)
+    # An untrusted notebook drops the style sheet.
+    return html if text == " ".join(text.split()) else f'<span style="white-space:pre-wrap">{html}</span>'
 
 
 def _fields(value: Any) -> Mapping[Any, Any] | None:

@@ -32,9 +32,14 @@ class AugmentError(Exception):
         return [f"\x1b[31m{type(self).__name__}\x1b[0m: {printable(str(self))}"]
 
 
+WARNED: dict[Any, Any] = {}
+"""The warnings that Python has shown, and does not repeat. A notebook clears it for each cell."""
+
+
 def warn(text: str, category: type[Warning] = UserWarning) -> None:
     """Warn of something that does not end the work. Like an error's message, it holds no secret."""
-    warnings.warn(printable(mask(text)), category, stacklevel=2)
+    # From no file, or a path and a line of our source would be shown and saved with it.
+    warnings.warn_explicit(printable(mask(text)), category, "augury", 0, "augury_core", WARNED)
 
 
 def printable(text: str) -> str:

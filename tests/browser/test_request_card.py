@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.mock_model import MockModel, Say
-from tests.support.notebook_teams import SETUP, start
+from tests.support.notebook_teams import SETUP, call, start
 
 pytestmark = pytest.mark.browser
 
@@ -55,3 +55,23 @@ def test_a_call_is_edited_remembered_and_revoked_while_the_next_card_keeps_its_f
     assert {path.name for path in notebook.path.parent.iterdir()} & {"asked", "edited", "notes.txt"} == {
         "edited"
     }
+
+
+def test_the_cue_shows_until_the_buttons_of_a_tall_card_are_in_view(lab):
+    write = call("write_file", path="a.txt", content="line\n" * 40)
+    model = (
+        f"lambda r: 'Done' if r.results else Reply(tool_calls=[ToolCall('1', **{write['tool_calls'][0]!r})])"
+    )
+    source = f"from augury_core import *\nAuggie('.', {model}, approval='require').run('Go')" + "\n#" * 28
+    lab.look(width=1280, height=800)
+    notebook = lab.open([source])
+    notebook.run(0)
+    cue = notebook.button("↕ A request waits for you")
+    expect(notebook.output(0).locator(".aug-request")).to_be_in_viewport()
+    expect(notebook.button("Approve")).not_to_be_in_viewport()
+    expect(cue).to_be_visible()
+
+    cue.click()
+
+    expect(notebook.button("Approve")).to_be_in_viewport(ratio=1)
+    expect(cue).to_be_hidden()

@@ -5,12 +5,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from augury_core.errors import ValidationError
+from augury_core.results.result_type import result_type
 from augury_core.results.type_expression import is_type, resolve_type
 from augury_nb.magics.command import CRITERION, FUNCTION, KERNEL, MODEL, OUT, TYPE, parse
 
@@ -147,3 +149,16 @@ def test_a_type_nested_beyond_reason_is_a_named_error():
     for text in ("list[" * 5000 + "int" + "]" * 5000, "int|" * 5000 + "int"):
         with pytest.raises(ValidationError):
             resolve_type(text, {})
+
+
+@pytest.mark.parametrize(
+    "choices", ["df.topic", "df['the topic']", "df.typed", "seen", "distinct", "df.topic.values"]
+)
+def test_the_choices_of_a_literal_come_from_a_column_without_its_gaps(choices):
+    cells = ["a.com", None, "b"]
+    df = pd.DataFrame(
+        {"topic": cells, "the topic": pd.array(cells, "string"), "typed": pd.Categorical(cells)}
+    )
+    variables = {"df": df, "seen": df["typed"].unique(), "distinct": {"b", float("nan"), np.str_("a.com")}}
+    found = resolve_type(f"Literal[{choices}]", variables)
+    assert result_type(found).name == "Literal['a.com', 'b']"

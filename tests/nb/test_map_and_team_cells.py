@@ -123,7 +123,7 @@ def test_no_brace_in_a_variable_is_taken_for_a_column(shell):
 
 
 def test_resume_with_wait_goes_on_with_an_unfinished_turn_only(shell):
-    with pytest.warns(UserWarning, match="ended as error, so its value is None"):
+    with pytest.warns(UserWarning, match="ended as error, and its value is None"):
         shell.run("%%augury team -o first --wait\ntask: Work\nagents: [{id: a}]", error(400, "No."))
     for replies in (["Done."], []):
         shell.run("%augury resume {first.id} -o again --wait", *replies)

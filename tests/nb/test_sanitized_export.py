@@ -24,7 +24,9 @@ def test_an_estimate_and_a_comparison_show_as_plain_text():
     estimate = agent.estimate(ROWS, "{text}", topic)
     assert exported(estimate) == repr(estimate) and ROWS["text"][0] in exported(estimate)
     comparison = compare({"<i>plain": agent}, ROWS, "{text}", topic, gold="truth")
-    assert exported(comparison) == repr(comparison) and "<i>plain" in exported(comparison)
+    assert exported(comparison).startswith(f"{comparison!r}\nIntervals are 95%.") and "<i>plain" in repr(
+        comparison
+    )
 
 
 def test_a_diff_shows_as_a_patch_and_says_where_that_is_cut(tmp_path):

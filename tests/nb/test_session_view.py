@@ -227,3 +227,40 @@ def test_a_long_error_can_be_read_to_its_end(kernel):
     kernel.run(start(TALKER) + "session.wait()", "first")
     kernel.run("session.log.append(Notice(text='x' * 9000 + 'the cause', warning=True));")
     kernel.until(lambda: kernel.shows("the cause</details>"))
+
+
+def on_mock(kernel, mock):
+    kernel.run(f"%load_ext augury_nb\nimport os; os.environ.update({mock.environment()!r})")
+    return "task: Work\nagents: [{id: a, model: 'openai:mock'}]"
+
+
+def test_the_line_that_resumes_has_the_type_as_typed_and_a_value_that_no_longer_fits_says_so(kernel):
+    with MockModel("READY:", 'FINAL: "example.com"') as mock:
+        file = on_mock(kernel, mock) + "\nprotocol: {mode: light}"
+        kernel.run("hosts = ['example.com', 'v1.2']")
+        first = kernel.run(f"%%augury team -t Literal[hosts] -o old --wait\n{file}", "first")
+        assert "-o session -t Literal[hosts]</code>" in first.html
+        second = kernel.run("hosts = ['v1.2']\n%augury resume {old.id} -t Literal[hosts]", "second")
+    assert '"aug-result aug-warn"><div><b>No value' in second.html and "does not fit" in second.html
+
+
+def test_a_wait_that_gives_no_value_warns_each_time_in_one_plain_line(kernel):
+    with MockModel(reply="The disk, I think.") as mock:
+        source = f"%%augury team -t Report --wait\n{on_mock(kernel, mock)}"
+        for _ in range(2):
+            cell = kernel.run(source, "first")
+            assert re.fullmatch(r"augury:0: UserWarning: The team ended as idle, and .*\n", cell.stderr)
+    assert "Last word: The disk" in cell.html and "Result" not in cell.html
+
+
+def test_a_teams_text_value_is_exact_on_the_card_in_the_feed_and_in_exports(kernel, tmp_path):
+    value = "price*qty*rate in __init__"
+    scripts = {"a": ["READY:", f"FINAL: {value}"]}
+    config = team(scripts=scripts, protocol={"mode": "light", "human_approval": {"P5_SUBMIT": True}})
+    cell = kernel.run(start(config, "return_type=str") + "session", "first")
+    kernel.until(lambda: f"[waiting] The team agreed on this answer\n{value}" in cell.html)
+    kernel.click("Approve")
+    kernel.until(lambda: "[approved] The team agreed" in cell.html and f"Result: {value}" in cell.html)
+    kernel.run(f"session.export({str(tmp_path / 'out.html')!r})")
+    for page in (cell.html, (tmp_path / "out.html").read_text(encoding="utf-8")):
+        assert value in page and "<em>" not in page

@@ -461,6 +461,8 @@ class SessionStarted(Event):
     demo: bool = False
     result_schema: dict[str, Any] | None = None
     forked_from: str = ""
+    return_type: str = field(default="", metadata=_SPARSE)
+    """Its name. ``str`` has no ``result_schema``."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -16,6 +16,7 @@ from augury_core.results.schemas import OutputSchema
 T = TypeVar("T")
 _INFERRED: dict[str, type] = {kind.__name__: kind for kind in (int, float, bool, str, list, dict)}
 _WRAPPER = re.compile(r"""\{\s*["']result["']\s*:""")
+_QUALIFIER = re.compile(r"""(?P<text>'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")|(?:\w+\.|<locals>\.)+(?=\w)""")
 _BARE = "If you have an answer, give the value with no other words."
 _NOT_A_LITERAL: Any = object()
 CUT_SHORT = "A token limit cut the reply short. Give a shorter one."
@@ -107,7 +108,7 @@ class _Asked(ResultType):
 
         self.annotation = annotation
         plain = isinstance(annotation, type) and not hasattr(annotation, "__origin__")
-        unqualified = re.sub(r"(?:\w+\.|<locals>\.)+(?=\w)", "", repr(annotation))
+        unqualified = _QUALIFIER.sub(lambda found: found["text"] or "", repr(annotation))
         self.name = annotation.__name__ if plain else unqualified
         try:
             self._validator = Validator(annotation)

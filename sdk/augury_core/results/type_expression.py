@@ -5,7 +5,7 @@ import builtins
 import importlib
 import inspect
 import typing
-from collections.abc import KeysView, Mapping, ValuesView
+from collections.abc import Iterable, Mapping, Set, ValuesView
 from difflib import get_close_matches
 from typing import Any
 
@@ -30,7 +30,7 @@ def resolve_type(text: str, variables: Mapping[str, Any] = _NO_VARIABLES) -> Any
         return found
     except ValidationError:
         raise
-    except (SyntaxError, ValueError, TypeError, AttributeError, RecursionError, MemoryError) as error:
+    except Exception as error:
         reason = "" if isinstance(error, SyntaxError) else f" ({error})"
         more = "" if variables is _NO_VARIABLES else ", or put the type in a variable"
         form = f"Write one such as list[int] or Literal['yes', 'no']{more}."
@@ -73,12 +73,23 @@ def _literals(node: ast.expr, variables: Mapping[str, Any]) -> list[Any]:
         return [node.id]  # A shell takes the quotes off Literal["yes", "no"].
     if isinstance(node, ast.Name) and node.id not in variables:
         raise TypeError(f"the choices of a Literal need quotes, as in '{node.id}'")
-    value = _named(node, variables)
-    if hasattr(value, "tolist"):  # Such as a column, or its unique().
-        value = value.tolist()
-    if isinstance(value, set | frozenset):
-        return sorted(value, key=repr)
-    return list(value) if isinstance(value, list | tuple | dict | KeysView | ValuesView | range) else [value]
+    value = _looked_up(node, variables)
+    if getattr(value, "shape", ()) and isinstance(value, Iterable):  # Such as a column, or its unique().
+        value = [cell for cell in value if cell is not None]
+    many = isinstance(value, list | tuple | dict | Set | ValuesView | range)
+    choices = [each.item() if hasattr(each, "dtype") else each for each in (value if many else [value])]
+    choices = [each for each in choices if (each == each) is True]  # A missing cell equals nothing.
+    return sorted(choices, key=repr) if isinstance(value, set | frozenset) else choices
+
+
+def _looked_up(node: ast.expr, variables: Mapping[str, Any]) -> Any:
+    """The value of a path such as ``df.topic`` or ``df["the topic"]``."""
+    match node:
+        case ast.Attribute() if not node.attr.startswith("_"):
+            return getattr(_looked_up(node.value, variables), node.attr)
+        case ast.Subscript(slice=ast.Constant(value=key)):
+            return _looked_up(node.value, variables)[key]
+    return _named(node, variables)
 
 
 def _named(node: ast.expr, variables: Mapping[str, Any]) -> Any:

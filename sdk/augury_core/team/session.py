@@ -65,6 +65,8 @@ class Session(Generic[T]):
 
     def __init__(self, store: SessionStore, setup: SessionSetup) -> None:
         self.id, self.config, self.log = store.start.id, store.state.config, store.log
+        self.type_name = setup.answer.asked.name or store.start.return_type
+        """Its ``return_type`` as text. Empty without one."""
         self.notices = NoticePrinter()
         self._store, self._state, self._setup = store, store.state, setup
         self._runner = SessionRunner(store, setup, self._connect_surfaces)
@@ -262,11 +264,6 @@ class Session(Generic[T]):
             self._connect_surfaces()
         return any(surface.listening for surface in self._surfaces.values())
 
-    @property
-    def type_name(self) -> str:
-        """The name of the ``return_type`` that it was started or opened with. Empty without one."""
-        return self._setup.answer.asked.name
-
     @cached_property
     def overview(self) -> list[str]:
         """The root, what runs unasked, and who is benched, a line each.
@@ -436,4 +433,4 @@ def new_session(file: TeamFile, setup: SessionSetup, session_id: str | None, dem
     # A replay needs no key, so a missing one shows only when a turn is not in the recording.
     if RECORDER.mode not in ("on", "only"):
         setup = replace(setup, backends=connect(file.config, Path.cwd()))
-    return Session(SessionStore.create(file, session_id, setup.answer.schema, demo), setup)
+    return Session(SessionStore.create(file, session_id, setup.answer, demo), setup)

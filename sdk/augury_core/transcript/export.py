@@ -55,8 +55,7 @@ def page(events: Sequence[ev.Event]) -> Iterator[str]:
     ]
     yield f"{_HEAD}<title>{title}</title></head><body>\n<h1>{title}</h1>\n"
     yield f"<small>{escaped(' · '.join(filter(None, facts)))}</small>\n"
-    typed = bool(fold.session and fold.session.result_schema)
-    yield from (_html(item, labels.colour(item.agent, fold.agents), typed) for item in items)
+    yield from (_html(item, labels.colour(item.agent, fold.agents), fold.is_typed) for item in items)
     yield "</body></html>\n"
 
 
@@ -94,7 +93,8 @@ def _html(item: Item, border: str, typed: bool) -> str:
             source = _code(item.text)
             shown = source if typed or not source else render(item.text) + _folded("Source", source)
             remarks = "".join(f"<p>{escaped(line)}</p>" for line in item.detail.splitlines())
-            return article("result", "", str(item.reason), shown + remarks)
+            what = "result" if item.reason is ev.Reason.COMPLETED else "last word"
+            return article(what, "", str(item.reason), shown + remarks)
         case Note(kind="count"):
             return article("count", "", item.text, _code(item.detail))
         case Note(kind="failure"):

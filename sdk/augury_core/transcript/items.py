@@ -179,6 +179,11 @@ class ItemFold:
         self._event = ev.Event()
         self._ticked = 0.0
 
+    @property
+    def is_typed(self) -> bool:
+        """Whether the team's answer is a value, to be shown exactly, and not prose."""
+        return bool(self.session and (self.session.result_schema or self.session.return_type))
+
     def all(self, events: Iterable[ev.Event]) -> list[Item]:
         """Each item of ``events`` once, as it finally stands, in the order of first appearance."""
         return list(dict.fromkeys(item for event in events for item in self.apply(event)))

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from typing_extensions import Self
 
@@ -19,6 +18,7 @@ from augury_core.snapshots.history import FileHistory
 from augury_core.store import sessions
 from augury_core.store.database import Database
 from augury_core.store.log import EventLog, Memory, Storage
+from augury_core.team.answers import AnswerType
 from augury_core.team.file.config import TeamConfig
 from augury_core.team.file.load import TeamFile, from_mapping
 from augury_core.team.rules import gates, recovery
@@ -50,9 +50,7 @@ class SessionStore:
         self.log.catch_up()
 
     @classmethod
-    def create(
-        cls, file: TeamFile, session_id: str | None, schema: dict[str, Any] | None, demo: bool
-    ) -> Self:
+    def create(cls, file: TeamFile, session_id: str | None, answer: AnswerType, demo: bool) -> Self:
         config, checkpoint = file.config, file.config.session.checkpoint
         stored = checkpoint.enabled and (not demo or "enabled" in checkpoint.model_fields_set)
         if session_id is None:
@@ -67,7 +65,8 @@ class SessionStore:
             folder=str(Path.cwd()),
             source=file.source,
             demo=demo,
-            result_schema=schema,
+            result_schema=answer.schema,
+            return_type=answer.asked.name,
         )
         start = masked(start)
         storage = sessions.create(start.id, [start], checkpoint.directory) if stored else Memory([start])

@@ -170,9 +170,15 @@ def _when_stuck(state: State, human: bool, program: bool) -> Events:
         waiting = f"{phase} is stuck, waiting for {', '.join(owing)}"
         cause = ". ".join(filter(None, [waiting, _circling(state)]))
     if human:
-        yield gates.gate_request(state, f"{cause}. Approve to open the gate anyway, or reject to stop")
+        yield gates.gate_request(state, f"{cause}. {_way_past(state).capitalize()}, or reject to stop")
     else:
         yield gates.end(state, Reason.STALLED, f"{cause}. Send the team a message to go on.")
+
+
+def _way_past(state: State) -> str:
+    if state.phase is Phase.P5_SUBMIT and not state.gate.text:
+        return "ask the team for an answer (there is none to approve)"
+    return "approve to open the gate anyway"
 
 
 def _when_votes_failed(state: State, owing: list[str], program: bool) -> Events:
@@ -181,6 +187,6 @@ def _when_votes_failed(state: State, owing: list[str], program: bool) -> Events:
         yield gates.gate_request(
             state,
             f"{', '.join(state.failed)} failed, and the gate has no vote from {', '.join(owing)}. "
-            "Resume to try again, approve to open the gate anyway, or reject to stop",
+            f"Resume to try again, {_way_past(state)}, or reject to stop",
         )
     yield from gates.end_for_failures(state, program)
