@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from augury_core import secrets
+from augury_core.store.recordings import RECORDER
 
 _USERS_SETTINGS = re.compile(
     r"AUGURY_(?!CACHE_DIR$|TEST_)|AGENT_AUGURY_|AUGMENT_|(OPENAI|ANTHROPIC|OPENROUTER|NOUS|OLLAMA|SERPER|TAVILY)_"
@@ -34,3 +35,9 @@ def augury_home(tmp_path_factory, monkeypatch):
 def no_secret_of_an_earlier_test(monkeypatch):
     monkeypatch.setattr(secrets, "_learned", [])
     monkeypatch.setattr(secrets, "_known", {})
+
+
+@pytest.fixture(autouse=True)
+def no_recording_of_an_earlier_test():
+    yield
+    RECORDER.__init__()

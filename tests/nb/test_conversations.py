@@ -98,12 +98,9 @@ def test_choices_in_another_order_find_their_recording(shell):
         "%%augury team -t Literal[labels] -o session --wait\ntask: Well?\nagents: [{id: a}]",
     ]
     shell.mock.reply = '"yes"'
-    try:
-        for mode, labels in (("on", ["yes", "no"]), ("only", ["no", "yes"])):
-            RECORDER.__init__()
-            shell.run(f"%augury replay {mode} runs.jsonl\nlabels = {labels}")
-            for cell in cells:
-                shell.run(cell)
-            assert shell.run("value, session.result.value").value == ("yes", "yes")
-    finally:
+    for mode, labels in (("on", ["yes", "no"]), ("only", ["no", "yes"])):
         RECORDER.__init__()
+        shell.run(f"%augury replay {mode} runs.jsonl\nlabels = {labels}")
+        for cell in cells:
+            shell.run(cell)
+        assert shell.run("value, session.result.value").value == ("yes", "yes")

@@ -8,12 +8,6 @@ from augury_nb.widgets.map_progress import MapView
 from tests.support.mock_model import Say
 
 
-@pytest.fixture(autouse=True)
-def recorder_left_as_it_was(monkeypatch):
-    for name, value in vars(type(RECORDER)()).items():
-        monkeypatch.setattr(RECORDER, name, value)
-
-
 def test_a_recorded_cell_replays_under_its_recorded_model(shell, monkeypatch):
     shell.run('%augury replay on "my runs.jsonl"  # beside the notebook')
     shell.run("%augury ask -t int Six times seven?", '{"result": 42}')

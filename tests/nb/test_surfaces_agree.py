@@ -94,7 +94,7 @@ def test_every_surface_has_the_same_steps_tokens_and_messages(session, kernel, t
 
     assert spent in page and spent in view
     transcripts = {
-        "page": re.sub(r"<details>.*?</details>", "", page, flags=re.S).partition("<b>result</b>")[2],
+        "page": re.sub(r"<details>.*?</details>", "", page, flags=re.S).partition("<b>last word</b>")[2],
         "view": re.sub(r"<details.*?</details>", "", view.partition("Transcript</summary>")[2], flags=re.S),
         "terminal": shown.text,
     }

@@ -73,7 +73,17 @@ def test_nbval_fails_on_a_changed_output_and_on_a_prompt_that_is_not_recorded(tm
     sender.source = sender.source.replace("Who wrote", "Who sent")
     nbformat.write(notebook, tmp_path / name)
 
-    command = [sys.executable, "-m", "pytest", "-c", ROOT / "pyproject.toml", "--rootdir", tmp_path, name]
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-n0",
+        "-c",
+        ROOT / "pyproject.toml",
+        "--rootdir",
+        tmp_path,
+        name,
+    ]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8")
     assert "2 failed" in done.stdout, done.stdout + done.stderr
     assert "mismatch 'text/plain'" in done.stdout

@@ -16,8 +16,7 @@ def restart(tmp_path, monkeypatch):
         recordings.RECORDER.__init__()
         augury_core.replay(mode)
 
-    yield restart
-    recordings.RECORDER.__init__()
+    return restart
 
 
 @pytest.fixture

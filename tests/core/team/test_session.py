@@ -160,10 +160,11 @@ def test_max_steps_is_never_overshot_and_resume_gives_as_many_again():
         assert (session.wait().value, len(mock.requests)) == (None, 14)
 
 
-@pytest.mark.parametrize("usage", [(10, 0, 5), None])
-def test_a_token_budget_ends_the_turn_even_where_usage_is_unknown(usage):
+@pytest.mark.parametrize(("usage", "tokens"), [((10, 0, 5), 40), (None, 1700)])
+def test_a_token_budget_ends_the_turn_even_where_usage_is_unknown(usage, tokens):
+    """A call with a team's tools has about 2,700 characters."""
     with MockModel(reply=lambda body: Say(calls=chatter(body).calls, usage=usage)) as mock:
-        assert on_mock(mock, "a", budget={"tokens": 40}).run().reason == "budget"
+        assert on_mock(mock, "a", budget={"tokens": tokens}).run().reason == "budget"
     assert len(mock.requests) == 3
 
 

@@ -19,7 +19,6 @@ from augury_core import (
     tool,
 )
 from augury_core.approval.typed_answers import decides, revoke, settle
-from augury_core.store.recordings import RECORDER
 from tests.support.acp_scripted import ScriptedAgent, ask, execute, result
 from tests.support.teams import Desk, told
 
@@ -145,14 +144,11 @@ def test_an_edit_and_a_remembered_yes_outlast_a_restart_and_not_a_fork(folder, t
 
 
 def test_a_yes_in_a_recording_allows_nothing(tmp_path):
-    try:
-        for expected in (1, 0):
-            replay("on", tmp_path / "recording.jsonl")
-            work = Alone(on_request=lambda request: request.approve(remember=True))
-            work.do(order("run_command", command="echo a"))
-            assert len(work.owner.standing_approvals) == expected
-    finally:
-        RECORDER.__init__()
+    for expected in (1, 0):
+        replay("on", tmp_path / "recording.jsonl")
+        work = Alone(on_request=lambda request: request.approve(remember=True))
+        work.do(order("run_command", command="echo a"))
+        assert len(work.owner.standing_approvals) == expected
 
 
 def test_a_remembered_yes_also_answers_the_same_call_that_already_waits():
