@@ -34,7 +34,7 @@ def augury_home(tmp_path_factory, monkeypatch):
 @pytest.fixture(autouse=True)
 def no_secret_of_an_earlier_test(monkeypatch):
     monkeypatch.setattr(secrets, "_learned", [])
-    monkeypatch.setattr(secrets, "_known", {})
+    monkeypatch.setattr(secrets, "_known", ())
 
 
 @pytest.fixture(autouse=True)

@@ -19,10 +19,11 @@ MASK = "[secret]"
 # No message for a model spells the mask, or the model would have been given it as text.
 COPY_MASKS = "Copy each mask whole, with the tag in brackets after it, or leave it out."
 LOST_TAG = f"The mask of a secret has lost its tag. {COPY_MASKS} If you meant a placeholder, use another."
+MISFIT = "The secret behind a mask does not fit where the mask stands."
 ENTRUSTED: ContextVar[str] = ContextVar("entrusted", default="")
 """The instruction of the run at hand. The program put its secrets there, so its functions get them back."""
 _TAGGED = re.compile(r"\[secret\]\[[0-9a-f]{10}\]")
-_KEY_LINE = re.compile(r"[A-Za-z0-9+/=]{16,}")
+_PEM_BODY = re.compile(r"-----BEGIN[^-]*-----(.*?)-----END", re.S)
 _SURELY_SECRET = re.compile(r"TOKEN(?![A-Z])|SECRET|PASSW|API_?KEY|WEBHOOK", re.IGNORECASE)
 _PERHAPS_SECRET = re.compile(r"(?:^|_)(?:KEY|PAT)(?:_?\d+)?$", re.IGNORECASE)
 CREDENTIAL_NAME = re.compile("auth|key|token|secret|password|cookie|^sig$|^code$", re.IGNORECASE)
@@ -30,8 +31,8 @@ CREDENTIAL_NAME = re.compile("auth|key|token|secret|password|cookie|^sig$|^code$
 _KEPT = 64
 _lock = threading.Lock()
 _learned: list[str] = []
-_known: dict[str, str] = {}
-"""Each spelling with its secret. Longest first, so that a secret that holds another is masked whole."""
+_known: tuple[str, ...] = ()
+"""Those and their other spellings. Longest first, so that a secret that holds another is masked whole."""
 
 
 def remember(secret: str) -> str:
@@ -41,23 +42,25 @@ def remember(secret: str) -> str:
     """
     global _known
     bare = secret.strip()
-    if len(bare) >= 8 and not (bare.isalpha() and len(bare) < 16) and bare not in _known:
+    if len(bare) >= 8 and not (bare.isalpha() and len(bare) < 16) and bare not in _learned:
         with _lock:
             # A gateway may give a fresh token for every call. Those from the start are the lasting keys.
             _learned[_KEPT:-_KEPT] = []
             _learned.append(bare)
-            # A page of a file, or a search, can show a key of many lines in part.
-            lines = [line for each in _learned if "\n" in each for line in _KEY_LINE.findall(each)]
-            found = {spelling: each for each in (*lines, *_learned) for spelling in spellings(each)}
-            _known = dict(sorted(found.items(), key=lambda item: -len(item[0])))
+            found = dict.fromkeys(form for each in _learned for form in (each, *_spellings(each)))
+            _known = tuple(sorted(found, key=len, reverse=True))
     return secret
 
 
-@lru_cache(maxsize=1024)
-def spellings(secret: str) -> tuple[str, ...]:
-    """``secret``, and how JSON and ``repr`` escape it. Beside a double quote, a single one is escaped."""
+@lru_cache(maxsize=256)
+def _spellings(secret: str) -> list[str]:
+    """How JSON, ``repr`` and CSV escape it, and the lines of a PEM key, which a page of a file can part.
+
+    Each gets a tag of its own, so that it comes back as it was written.
+    """
     quoted = json.dumps(secret), json.dumps(secret, ensure_ascii=False), repr(secret), repr(f'"{secret}')[1:]
-    return tuple(dict.fromkeys([secret, *(each[1:-1] for each in quoted)]))
+    lines = [line for body in _PEM_BODY.findall(secret) for line in re.split(r"\\+[rn]|\s", body)]
+    return [*(each[1:-1] for each in quoted), secret.replace('"', '""'), *(x for x in lines if len(x) >= 12)]
 
 
 def remember_environment() -> None:
@@ -74,11 +77,11 @@ def any_known() -> bool:
     return bool(_known)
 
 
-def mask(text: str) -> str:
+def mask(text: str, *, any_spelling: bool = True) -> str:
     """``text`` with a bare ``[secret]`` for each secret and tagged mask, or itself if it has none."""
-    for spelling in _known:
-        if spelling in text:
-            text = text.replace(spelling, MASK)
+    for secret in _known:
+        if secret in text and (any_spelling or secret in _learned):
+            text = text.replace(secret, MASK)
     return _TAGGED.sub(MASK, text) if MASK in text else text
 
 
@@ -88,9 +91,9 @@ def mask_reversibly(text: str, *, by_model: bool = False) -> str:
     A tag cannot be guessed, so a model can write only the masks that it was shown. A secret in a text
     ``by_model`` gets a tag of its own, which proves that the model knew it already.
     """
-    for spelling, secret in _known.items():
-        if spelling in text:
-            text = text.replace(spelling, _tagged(secret, by_model))
+    for secret in _known:
+        if secret in text:
+            text = text.replace(secret, _tagged(secret, by_model))
     return text
 
 
@@ -106,6 +109,16 @@ def unmask(text: str) -> str:
         return secret
 
     return replace_masks(text, restored)
+
+
+def with_own_escapes(reply: str) -> str:
+    """``reply`` with each secret that the model itself wrote escaped put back, for a parser to unescape."""
+
+    def restored(tagged: str) -> str:
+        written = behind(tagged) if known_to_model(tagged) else None
+        return written if written and written not in _learned else tagged
+
+    return replace_masks(reply, restored)
 
 
 def replace_masks(text: str, replacement: Callable[[str], str]) -> str:
@@ -137,17 +150,17 @@ def lost_tag(text: str, source: str = "") -> bool:
 
 def held_by(text: str) -> set[str]:
     """The secrets that ``text`` holds in the clear."""
-    return {secret for spelling, secret in _known.items() if spelling in text}
+    return {secret for secret in _known if secret in text}
 
 
 def behind(tagged: str) -> str | None:
     """The secret that a tagged mask stands for, if it is known."""
-    return next((s for s in _known.values() if tagged in (_tagged(s, False), _tagged(s, True))), None)
+    return next((each for each in _known if tagged in (_tagged(each, False), _tagged(each, True))), None)
 
 
 def known_to_model(tagged: str) -> bool:
     """Whether a model wrote the secret itself, so that undoing this mask gives nothing away."""
-    return any(tagged == _tagged(secret, True) for secret in _known.values())
+    return any(tagged == _tagged(secret, True) for secret in _known)
 
 
 def _tagged(secret: str, by_model: bool) -> str:

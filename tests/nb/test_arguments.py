@@ -7,6 +7,8 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -162,3 +164,13 @@ def test_the_choices_of_a_literal_come_from_a_column_without_its_gaps(choices):
     variables = {"df": df, "seen": df["typed"].unique(), "distinct": {"b", float("nan"), np.str_("a.com")}}
     found = resolve_type(f"Literal[{choices}]", variables)
     assert result_type(found).name == "Literal['a.com', 'b']"
+
+
+def test_a_literal_takes_a_column_of_any_name_or_library_and_nothing_else_of_a_table():
+    df = pd.DataFrame({"size": ["S", "L"], "gaps": [None, None]})
+    variables = {"df": df, "arrow": pa.Table.from_pandas(df), "polars": pl.DataFrame({"size": ["S", "L"]})}
+    for column in ("df.size", "arrow['size']", "polars['size']"):
+        assert resolve_type(f"Literal[{column}]", variables) == typing.Literal["S", "L"]
+    for text, cause in (("df", "name one of its columns"), ("df.gaps", "holds no choice")):
+        with pytest.raises(ValidationError, match=cause):
+            resolve_type(f"Literal[{text}]", variables)

@@ -1,5 +1,6 @@
 """A run's identity, and the run in a recording."""
 
+import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -9,9 +10,10 @@ from typing import Any
 from augury_core.auggie.executor import NAME, AgentSetup
 from augury_core.auggie.run import Job, readable, wording
 from augury_core.errors import AugmentParseError, ReplayError
-from augury_core.events import AgentEvent, Event, RunEnded, RunStarted
+from augury_core.events import AgentEvent, Event, Replied, RunEnded, RunStarted
 from augury_core.events.codec import masked, restored, unmasked
 from augury_core.models.backend import Entry, Prompt, Reply
+from augury_core.models.budget import tokens_of
 from augury_core.models.choice import fingerprint as model_fingerprint
 from augury_core.results.result_type import Parsed
 from augury_core.store.fingerprint import fingerprint
@@ -132,4 +134,6 @@ def play(events: Sequence[Event], job: Job, log: EventLog) -> Parsed:
 def _as_part_of(job: Job, event: Event) -> Event:
     if isinstance(event, RunStarted):
         return replace(event, run=job.id, replayed=True, why="replayed", session=job.session, row=job.row)
+    if isinstance(event, Replied) and not tokens_of(event):  # The first release stored no guess.
+        event = replace(event, guessed_tokens=math.ceil(len(job.instruction + event.text) / 4))
     return replace(event, run=job.id) if isinstance(event, AgentEvent) else event

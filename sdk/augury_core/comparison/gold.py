@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from augury_core.auggie.run import misfit
-from augury_core.errors import AugmentError, ValidationError
+from augury_core.errors import ValidationError
 from augury_core.results.frames import row_at
 from augury_core.results.labels import LabelField, as_data, counted, field_of
 from augury_core.results.result_type import ResultType
@@ -17,10 +17,6 @@ from augury_core.runtime.text import count
 
 Score = Callable[[Any, "pd.Series[Any]"], float]
 GoldColumns = str | Mapping[str, str]
-
-
-class ScoreError(AugmentError):
-    """The user's ``score`` raised for one answer."""
 
 
 class Gold:
@@ -59,7 +55,7 @@ class Gold:
         if self._score is None:
             pairs = ((self.fields[n], answer[n], gold[row]) for n, gold in self.labels.items() if row in gold)
             return all(field.key(given) == field.key(right) for field, given, right in pairs)
-        with foreign_code("score=", ScoreError):
+        with foreign_code("score=", ValidationError):
             score = self._score(value, row_at(self.frame, row))
         if not isinstance(score, Real | np.bool_) or not 0 <= float(score) <= 1:
             raise ValidationError(

@@ -10,8 +10,8 @@ import pandas as pd
 
 from augury_core.batch.engine import UNASKED, Batch
 from augury_core.comparison import statistics
-from augury_core.comparison.gold import Gold, ScoreError
-from augury_core.errors import ValidationError, printable
+from augury_core.comparison.gold import Gold
+from augury_core.errors import AugmentError, ValidationError, printable
 from augury_core.events import Usage
 from augury_core.results.labels import as_text
 from augury_core.runtime.text import count, one_line
@@ -34,6 +34,8 @@ class SetupAnswers:
         self.values: dict[int, dict[str, Any] | None] = {}
         """By field, for each row that was asked to its end. ``None`` where it failed."""
         self.scores = np.full(size, math.nan)
+        self.unscored: list[AugmentError] = []
+        """Why, for each answer that ``score`` could not judge."""
         self.columns = pd.DataFrame(index=range(size))
         self.model, self.ended_by, self.replayed, self.usage, self.seconds = "", "", 0, Usage(), math.nan
 
@@ -48,8 +50,8 @@ class SetupAnswers:
                 self.values[at] = answer = gold.answer(value)
                 try:
                     self.scores[at] = gold.score(value, answer, at % len(gold.frame))
-                except ScoreError as failure:  # Raising would lose every answer that was paid for.
-                    self.errors[at], self.values[at], self.scores[at] = str(failure), None, 0
+                except AugmentError as failure:  # Raising would lose every answer that was paid for.
+                    self.unscored.append(failure)
             elif error and not error.startswith(UNASKED):
                 self.values[at], self.scores[at] = None, 0
 
@@ -178,9 +180,9 @@ class Comparison:
         setup = self._setups[name]
         whys = [str(error) for at, error in enumerate(setup.errors) if at not in setup.values]
         lacks = f"{name} lacks {len(whys):,} of {count(len(setup.errors), 'answer')}, which are not scored."
-        raised = [error for error in setup.errors if error and error.startswith("score=")]
         gaps = [f"{lacks} {setup.ended_by or whys[-1]}"] if whys else []
-        return gaps + [f"{name}: {count(len(raised), 'answer')} could not be scored. {e}" for e in raised[:1]]
+        unscored = f"{name} has {count(len(setup.unscored), 'answer')} that could not be scored."
+        return gaps + [f"{unscored} {failure}" for failure in setup.unscored[:1]]
 
     def _remarks(self) -> list[str]:
         remarks = list(self.notes)

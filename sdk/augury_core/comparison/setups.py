@@ -78,6 +78,10 @@ class _Study:
             finally:
                 if batch.progress.reason:
                     self._answers[name].take(batch, agent.last_map, self._gold)
+            unscored = [failure for each in self._answers.values() for failure in each.unscored]
+            answers = [value for each in self._answers.values() for value in each.values.values() if value]
+            if unscored and len(unscored) == len(answers):
+                raise unscored[0]  # The score itself is wrong, so no other set-up is paid for.
             if batch.progress.reason == "stopped":
                 return
 

@@ -301,11 +301,16 @@ def read_masked(wanted: ResultType, text: str, given: str = "") -> Parsed:
     if secrets.MASK not in text:
         return wanted.read(text)
     whole = restored(text, given)
-    # The type should judge the secret and not its mask, but a quote in it would break the reply's JSON.
-    if any(map(_CHANGED_BY_PARSING.search, secrets.held_by(whole))):
-        parsed = wanted.read(text)
-        return Parsed(wanted.load(unmasked(parsed.data)), unmasked(parsed.explanation), parsed.data)
-    parsed = wanted.read(whole)
+    try:
+        # The type should judge the secret and not its mask, but a quote in it would break the reply's JSON.
+        if any(map(_CHANGED_BY_PARSING.search, secrets.held_by(whole))):
+            parsed = wanted.read(secrets.with_own_escapes(text))
+            parsed = Parsed(wanted.load(unmasked(parsed.data)), unmasked(parsed.explanation), parsed.data)
+        else:
+            parsed = wanted.read(whole)
+    except AugmentParseError:
+        wanted.read(text)  # Its account cuts values short, so it must be of the masks.
+        raise AugmentParseError(secrets.MISFIT, reply=text) from None
     return replace(parsed, data=masked(parsed.data))
 
 

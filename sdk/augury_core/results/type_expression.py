@@ -74,11 +74,14 @@ def _literals(node: ast.expr, variables: Mapping[str, Any]) -> list[Any]:
     if isinstance(node, ast.Name) and node.id not in variables:
         raise TypeError(f"the choices of a Literal need quotes, as in '{node.id}'")
     value = _looked_up(node, variables)
-    if getattr(value, "shape", ()) and isinstance(value, Iterable):  # Such as a column, or its unique().
-        value = [cell for cell in value if cell is not None]
+    if hasattr(type(value), "columns"):
+        raise TypeError(f"{ast.unparse(node)} is a table, so name one of its columns")
+    if hasattr(value, "to_pylist") or (isinstance(value, Iterable) and bool(getattr(value, "shape", None))):
+        value = [cell for cell in getattr(value, "to_pylist", lambda: value)() if cell is not None]
     many = isinstance(value, list | tuple | dict | Set | ValuesView | range)
     choices = [each.item() if hasattr(each, "dtype") else each for each in (value if many else [value])]
-    choices = [each for each in choices if (each == each) is True]  # A missing cell equals nothing.
+    if not (choices := [each for each in choices if (each == each) is True]):  # A gap equals nothing.
+        raise TypeError(f"{ast.unparse(node)} holds no choice")
     return sorted(choices, key=repr) if isinstance(value, set | frozenset) else choices
 
 
@@ -86,7 +89,9 @@ def _looked_up(node: ast.expr, variables: Mapping[str, Any]) -> Any:
     """The value of a path such as ``df.topic`` or ``df["the topic"]``."""
     match node:
         case ast.Attribute() if not node.attr.startswith("_"):
-            return getattr(_looked_up(node.value, variables), node.attr)
+            owner = _looked_up(node.value, variables)  # A column called size comes before the attribute.
+            is_column = node.attr in getattr(owner, "columns", ())
+            return owner[node.attr] if is_column else getattr(owner, node.attr)
         case ast.Subscript(slice=ast.Constant(value=key)):
             return _looked_up(node.value, variables)[key]
     return _named(node, variables)

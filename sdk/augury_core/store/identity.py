@@ -72,7 +72,8 @@ def agree(one: Place, other: Place) -> bool:
 def digest(data: Any, *, masked: bool = True) -> str:
     """Of JSON data. Secrets are masked, so that a colleague's own key makes no difference."""
     text = json.dumps(data, sort_keys=True, default=str)
-    return hashlib.sha256((secrets.mask(text) if masked else text).encode()).hexdigest()[:32]
+    text = secrets.mask(text, any_spelling=False) if masked else text  # As the first release's keys have it.
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
 def steady_schema(schema: Any, *, unordered: bool = False) -> Any:

@@ -12,7 +12,7 @@ from augury_core.events.codec import masked
 from augury_core.results import schemas
 from augury_core.results.result_type import Parsed, ResultType, read_masked, restored, result_type
 from augury_core.results.vote import Tally, tally
-from augury_core.team.rules.state import State
+from augury_core.team.rules.state import ASIDE, State
 from augury_core.team.snapshot import REPLAYED, SCRIPTED, Result
 from augury_core.tools.tool import Refusal
 
@@ -79,7 +79,9 @@ class AnswerType:
     def result(self, state: State, ended: TurnEnded, session_id: str) -> Result[Any]:
         value, doubts = None, [*state.all_doubts]
         failed = {member.id: member.error for member in state.members.values() if member.error}
-        if ended.reason is Reason.IDLE and state.last_said_flaw:
+        # An aside that fits a type is a value, but any aside would pass for text.
+        is_flawed = state.last_said_flaw and not (state.last_said_flaw == ASIDE and self.schema)
+        if ended.reason is Reason.IDLE and is_flawed:
             detail = f"The team's last word {state.last_said_flaw}, so there is no value."
         else:
             detail = ended.detail

@@ -16,7 +16,7 @@ from typing import Annotated, Any, TypeVar, cast, get_type_hints
 from augury_core import secrets
 from augury_core.errors import AugmentParseError, ValidationError
 from augury_core.events import Concern
-from augury_core.events.codec import text_of, unmasked
+from augury_core.events.codec import masked, text_of, unmasked
 from augury_core.results import reading
 from augury_core.results.result_type import built
 from augury_core.results.schemas import with_items
@@ -190,7 +190,11 @@ def function_tool(
         refuse_masks(arguments, parameters.spec.name, _is_entrusted)
         if secrets.lost_tag(text_of(arguments)):
             raise ToolError(secrets.LOST_TAG)
-        call = parameters.bind(unmasked(arguments))
+        try:
+            call = parameters.bind(unmasked(arguments))
+        except ToolError:
+            parameters.bind(arguments)  # Its account cuts values short, so it must be of the masks.
+            raise ToolError(secrets.MISFIT) from None
 
         async def run() -> str:
             result = await outcome(call, inline=inline)
@@ -340,10 +344,11 @@ async def _awaited(result: Awaitable[Any]) -> Any:
 
 
 def _as_text(result: Any) -> str:
-    from pydantic_core import to_json
+    from pydantic_core import to_json, to_jsonable_python
 
     try:
-        text = result if isinstance(result, str) else to_json(result, fallback=_plain).decode()
+        if not isinstance(text := result, str):  # Masked before JSON escapes it, perhaps for a second time.
+            text = to_json(masked(to_jsonable_python(result, fallback=_plain))).decode()
     except ValueError:
         text = repr(result)
     if len(text) > limits.MESSAGE_BYTES.value:

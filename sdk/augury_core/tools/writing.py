@@ -83,11 +83,11 @@ class _Old:
     def _restored(self, mask: str) -> str:
         """A secret goes only into a file that holds it. Elsewhere, a model could have it published or run."""
         secret = secrets.behind(mask)
-        held = [each for each in secrets.spellings(secret or "") if each and self._bytes(each) in self.data]
+        held = secret is not None and self._bytes(secret) in self.data
         if mask.encode() in self.data and not held:
             return mask  # It is this file's own text, as in an exported transcript.
         if secret is not None and (held or secrets.known_to_model(mask)):
-            return held[0] if held else secret
+            return secret
         raise Refusal(
             f"{mask} stands for no secret that this file holds, so nothing was written. Copy a mask exactly "
             "as read_file shows it in this file. Elsewhere, name the secret's variable or leave a "

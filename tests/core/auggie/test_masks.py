@@ -14,6 +14,7 @@ from augury_core import Auggie, Session, secrets
 from augury_core.auggie.to_code import to_code
 from augury_core.errors import AugmentParseError
 from augury_core.results.result_type import read_masked, result_type
+from augury_core.store.identity import digest
 from tests.support.mock_model import Say, last_text
 from tests.support.teams import call, on_mock, scripted
 
@@ -228,20 +229,53 @@ def test_the_command_gives_a_pipe_the_value_itself(mock):
 
 
 @pytest.mark.parametrize("secret", [AWKWARD, PEM])
-@pytest.mark.parametrize("wrap", [lambda s: {"key": s}, lambda s: repr([s]), json.dumps])
+@pytest.mark.parametrize(
+    "wrap", [lambda s: {"key": s}, lambda s: repr([s]), json.dumps, lambda s: [json.dumps(s)]]
+)
 def test_a_secret_that_json_or_repr_escapes_is_masked(use, secret, wrap):
     def settings() -> object:
         return wrap(secret)
 
     result = use("settings", functions=[settings]).result
-    assert tagged(secret) in result and "4471" not in result and "c2Vj" not in result
+    assert secrets.MASK in result and "4471" not in result and "c2Vj" not in result
 
 
-def test_a_file_gets_its_secret_back_as_it_spelled_it(use, tmp_path):
-    (tmp_path / "keys.json").write_text(json.dumps({"key": AWKWARD}))
-    assert use("read_file", path="keys.json").result == f'{{"key": "{tagged(AWKWARD)}"}}'
-    use("write_file", path="keys.json", content=f'{{"key": "{tagged(AWKWARD)}", "port": 1}}')
-    assert json.loads((tmp_path / "keys.json").read_text()) == {"key": AWKWARD, "port": 1}
+def test_a_file_gets_its_secret_back_in_each_spelling(use, tmp_path):
+    (tmp_path / "keys").write_text(both := f"{AWKWARD}\n{json.dumps(AWKWARD)}\n")
+    read = use("read_file", path="keys").result
+    assert "4471" not in read
+    use("write_file", path="keys", content=read + "more")
+    assert (tmp_path / "keys").read_text() == both + "more"
+
+
+def test_a_value_holds_an_escaped_secret_as_the_prompt_did():
+    text = f"Keep {json.dumps(AWKWARD)}"
+    assert Auggie(model=lambda request: json.dumps({"result": request.prompt})).run(text, str) == text
+
+
+def test_of_a_service_account_the_key_is_masked_and_public_addresses_are_not():
+    pem = "-----BEGIN PRIVATE KEY-----\nMIIEvQIBADANBgkqhkiG9w0B\n-----END PRIVATE KEY-----\n"
+    address = "https://accounts.google.com/o/oauth2/auth"
+    secrets.remember(json.dumps({"private_key": pem, "auth_uri": address}, indent=2))
+    assert "MIIE" not in secrets.mask(pem) and secrets.mask(address) == address
+
+
+def test_the_account_of_a_misfit_holds_no_part_of_a_secret(agent, mock, monkeypatch):
+    monkeypatch.setenv("LONG_TOKEN", key := "sk-live-" + "AbC9" * 12)
+
+    def count(n: int) -> int:
+        return n
+
+    mask = tagged(secrets.remember(key))
+    mock.queue(Say(calls=[("count", {"n": mask})]), json.dumps({"result": mask}), "7")
+    assert agent.run(f"Use {key}.", int, functions=[count], think=False) == 7
+    assert "AbC9" not in f"{[request.body for request in mock.requests]} {list(agent.log.read())}"
+
+
+def test_a_recordings_key_is_the_first_releases_where_json_escapes_a_secret():
+    assert (
+        digest([AWKWARD]) == digest([AWKWARD], masked=False) != digest([secrets.MASK]) == digest([PASSWORD])
+    )
 
 
 def test_a_page_of_a_file_holds_no_line_of_a_long_key(use, tmp_path, monkeypatch):

@@ -302,8 +302,16 @@ def test_a_team_and_a_vote_are_setups_too_over_an_arrow_table(tmp_path, guesser)
     assert study().summary["cost"].sum() == pytest.approx(paid * 0.01) and len(calls) == paid
 
 
-def test_a_score_that_raises_fails_that_answer_and_loses_no_other():
+@pytest.mark.parametrize("score", [lambda value, row: 1 / value, lambda value, row: value or None])
+def test_a_score_that_fails_once_leaves_that_answer_out_and_loses_no_other(score):
     setups = {"a": Auggie(model=lambda request: "1"), "b": Auggie(model=lambda request: request.prompt)}
-    with pytest.warns(UserWarning, match="b: 1 answer could not be scored. score= raised ZeroDivisionError"):
-        result = compare(setups, [0, 1], "{value}", float, score=lambda value, row: 1 / value)
-    assert result.summary[["failed", "accuracy"]].values.tolist() == [[0, 1], [1, 0.5]]
+    with pytest.warns(UserWarning, match="b has 1 answer that could not be scored. score="):
+        result = compare(setups, [0, 1], "{value}", float, score=score)
+    assert result.summary[["n", "failed"]].values.tolist() == [[2, 0], [1, 0]]
+
+
+def test_a_score_that_never_works_ends_the_comparison_before_the_next_setup():
+    setups = {name: Auggie(model=lambda request: "1") for name in "ab"}
+    with pytest.raises(ValidationError, match="score= raised AttributeError"):
+        compare(setups, [0, 1], "{value}", float, score=lambda value, row: row.typo)
+    assert setups["b"].usage().empty

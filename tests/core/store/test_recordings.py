@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 import threading
@@ -259,3 +260,16 @@ def test_refreshing_a_map_rewrites_the_file_once_and_a_kill_leaves_the_new_answe
     path.write_bytes(seen[5])
     restart("only")
     assert mapped(range(20)) == [-1] * 5 + list(range(5, 20))
+
+
+def test_a_budget_is_charged_for_a_recording_of_the_first_release_that_has_no_usage(restart, mock):
+    def run():
+        restart("on")
+        return Auggie().map(["a" * 400, "b" * 400], "{value}", str, budget={"tokens": 50}, concurrency=1)
+
+    mock.reply = Say("yes", usage=None)
+    run()
+    file = Path("augury-recording.jsonl")
+    text, found = re.subn(r',"guessed_tokens":\d+', "", file.read_text())
+    file.write_text(text)
+    assert (found, run()["result"].notna().sum(), len(mock.requests)) == (1, 1, 1)

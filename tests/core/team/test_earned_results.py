@@ -313,3 +313,10 @@ def test_words_that_came_with_a_call_are_no_value():
     result = Team.from_dict({"agents": [{"id": "a", "model": model}]}).run("Why?")
     assert (result.value, result.text) == (None, "Let me look.")
     assert "came with a tool call" in result.detail
+
+
+def test_a_typed_value_may_come_with_a_call():
+    def model(request):
+        return "" if request.results else Reply("42", tool_calls=[ToolCall("1", "read_resource")])
+
+    assert Team.from_dict({"agents": [{"id": "a", "model": model}]}).run("Sum?", return_type=int).value == 42

@@ -107,7 +107,7 @@ class Member:
 
 HUMAN = "human"
 MESSAGE_TOOLS = ("send_message", "read_resource", "ask_user", "create_thread")
-_CUT, _ASIDE = "was cut short", "came with a tool call, and no reply followed"
+_CUT, ASIDE = "was cut short", "came with a tool call, and no reply followed"
 _NEVER_WAIT = (*MESSAGE_TOOLS, "read_file", "list_directory", "write_file", "append_file", "edit_file")
 
 
@@ -329,7 +329,7 @@ class State:
         match event:
             case ev.Replied():
                 if event.text.strip() or event.truncated:
-                    self.last_said_flaw = _CUT if event.truncated else _ASIDE * bool(event.tool_calls)
+                    self.last_said_flaw = _CUT if event.truncated else ASIDE * bool(event.tool_calls)
                 self.last_said = event.text.strip() or self.last_said
                 if self.phase is None and event.text.strip() and not event.tool_calls:
                     self.replies.append(event)
