@@ -99,7 +99,7 @@ def _present(call: MagicCall, session: "core.Session", *, reopened: bool = False
         now = session.snapshot()
         if reopened and not now.running and now.reason not in FINISHED:
             session.resume()
-        if (result := session.wait()).value is None:
+        if not (result := session.wait()).has_value:
             warn(f"The team ended as {result.reason}, and its value is None in the cells that run next.")
         if shell.kernel() is None:  # A terminal cannot bring what it printed up to date.
             frontend.current().show(session)

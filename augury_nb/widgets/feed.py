@@ -138,9 +138,9 @@ class SessionEntries:
         if message.signal:
             meta.append(markup.badge(message.signal, _SIGNAL_TONES.get(message.signal, "")))
         body = signal.body if signal else message.text
-        answer = body if message.signal == "FINAL" else message.answer
-        html = answer and markup.draft(markup.clipped(answer), exact=self.fold.is_typed)
-        if reasons := body.removeprefix(answer).lstrip("\n"):
+        first = message.answer or body
+        html = first and markup.draft(markup.clipped(first), exact=self.fold.holds_value(message))
+        if reasons := body.removeprefix(first).lstrip("\n"):
             html += markup.draft(reasons)
         return self._said(message.agent, markup.DOT.join(meta), html)
 

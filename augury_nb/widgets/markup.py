@@ -3,7 +3,7 @@
 import json
 import re
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from html import unescape
 from importlib.resources import files
 from typing import Any
@@ -60,10 +60,16 @@ def markdown(value: str) -> str:
 
 def draft(value: str, *, exact: bool = False) -> str:
     """An agent's text: JSON as indented code, and anything else as Markdown, unless it must be ``exact``."""
+    return code(laid_out or value) if (laid_out := as_json(value)) or exact else markdown(value)
+
+
+def as_json(value: str) -> str:
+    """An object or an array, indented if that changes nothing else of it. For other text, nothing."""
     if value.lstrip()[:1] in ("{", "[") and len(value) <= MAX_CHARS:
         with suppress(ValueError, RecursionError):
-            return code(clipped(json.dumps(json.loads(value), indent=2, ensure_ascii=False)))
-    return code(value) if exact else markdown(value)
+            write = partial(json.dumps, json.loads(value), ensure_ascii=False)
+            return clipped(write(indent=2)) if value in (write(), write(separators=(",", ":"))) else value
+    return ""
 
 
 def code(value: str, language: str = "text") -> str:

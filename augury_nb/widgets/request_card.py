@@ -17,7 +17,7 @@ from augury_nb.widgets.widget_factory import WidgetFactory, set_visible
 
 MAX_CARDS = 5
 _MAX_OPTIONS = 20
-_LINES_IN_VIEW = 12
+_LINES_IN_VIEW, _WIDTH = 12, 120
 _READ_ONLY = markup.muted("This view is read-only.")
 _ALWAYS = "Always allow covers only this tool with exactly these arguments, for the rest of the session."
 _MAX_PLACES = 100
@@ -29,9 +29,12 @@ def _title(opened: RequestOpened, colour: str) -> str:
     who = f"{markup.name(opened.agent, colour)} {markup.muted(verb)} " if opened.agent else ""
     danger = f" {markup.badge('dangerous', 'bad')}" if opened.concern and opened.concern.dangerous else ""
     where = labels.confinement(opened) and f" {markup.badge(labels.confinement(opened))}"
-    lines = len(opened.detail.splitlines())
+    lines = ((opened.kind != "tool" and markup.as_json(opened.detail)) or opened.detail).splitlines()
+    size = f"{len(lines):,} lines" if len(lines) > _LINES_IN_VIEW else "scroll for the rest"
     # Scroll bars may be hidden, and what is below the edge will happen too.
-    more = f" {markup.badge(f'{lines:,} lines', 'warn')}" if lines > _LINES_IN_VIEW else ""
+    more = f" {markup.badge(size, 'warn')}" * (
+        sum(1 + len(line) // _WIDTH for line in lines) > _LINES_IN_VIEW
+    )
     return f"{who}<b>{escaped(markup.clipped(opened.title))}</b>{danger}{where}{more}"
 
 

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+from IPython.core.getipython import get_ipython
+
 from augury_core import events as ev
 from augury_core.errors import AugmentError
 from augury_core.events import Phase, Reason
@@ -170,10 +172,15 @@ class SessionView(LiveView):
         if isinstance(self._session.log.storage, Memory):
             return f"{saved}, which is not stored, and so ends with its kernel."
         kind = self._session.type_name
-        line = f"%augury resume {name} -o session{kind and f' -t {kind}'}"
+        line = f"%augury resume {name} -o {self._variable()}{kind and f' -t {kind}'}"
         if folder:
             line = f"Session.open({name!r}, directory=...{kind and f', return_type={kind}'})"
         return f"{saved}. To go on, run <code>{escaped(line)}</code>, and give it any functions again."
+
+    def _variable(self) -> str:
+        """The session's name in the notebook, by which later cells know it."""
+        variables = list(getattr(get_ipython(), "user_ns", {}).items())
+        return next((name for name, v in variables if v is self._session and name[0] != "_"), "session")
 
     def text(self) -> str:
         snapshot = self._catch_up()
@@ -187,7 +194,7 @@ class SessionView(LiveView):
             lines += filter(None, [self._changed_files])
         lines += [NOT_RUN] * self._entries.replayed_python
         if snapshot.reason is not None and (result := self._session.result):
-            what = "Last word" if result.value is None else "Result"
+            what = "Result" if result.has_value else "Last word"
             lines += filter(None, (result.detail, result.text and f"{what}: {mask(result.text)}"))
             lines += (f"⚠ {doubt}" for doubt in _doubts(result))
         return "\n".join(lines)
@@ -388,15 +395,17 @@ def _result_html(result: Result[object], *, last_words: bool, prose: bool) -> st
     """``last_words`` also shows what an agent said last, where the team agreed on no answer."""
     completed = result.reason is Reason.COMPLETED
     body = ""
-    if result.value is not None and (completed or last_words or not isinstance(result.value, str)):
+    if result.value is not None and (completed or last_words or not prose):
         body = value_html(result.value, prose=prose)
     elif result.text and (completed or last_words):
         body = markup.draft(markup.clipped(mask(result.text)), exact=not prose)
-    fits = completed and (result.value is not None or not result.detail)
+    fits = result.has_value and (completed or not prose)
     heading = "Result" if fits else "No value" if completed else reason_label(result.reason).capitalize()
     why = result.detail or _WHY.get(result.reason, "")
     share = "" if result.agreement is None else markup.muted(f"{result.agreement:.0%} of the panel agree")
-    detail = share if fits else f'<span class="aug-muted">{markup.whole(why, 2000)}</span>'
+    detail = (
+        share if fits and not result.detail else f'<span class="aug-muted">{markup.whole(why, 2000)}</span>'
+    )
     warnings = "".join(markup.notice(doubt, warning=True) for doubt in _doubts(result))
     tone = "warn" if warnings or (completed and not fits) else _TONES.get(result.reason, "warn") or "plain"
     return f'<div class="aug-result aug-{tone}"><div><b>{heading}</b> {detail}</div>{body}{warnings}</div>'

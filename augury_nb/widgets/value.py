@@ -51,7 +51,8 @@ def value_text(value: Any) -> str:
 def _text(value: Any) -> str:
     html = markup.whole(text := mask(str(value)), 2000)
     # An untrusted notebook drops the style sheet.
-    return html if text == " ".join(text.split()) else f'<span style="white-space:pre-wrap">{html}</span>'
+    style = "white-space:pre-wrap;text-align:left"
+    return html if text == " ".join(text.split()) else f'<div style="{style}">{html}</div>'
 
 
 def _fields(value: Any) -> Mapping[Any, Any] | None:

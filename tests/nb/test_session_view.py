@@ -9,6 +9,8 @@ import time
 import pytest
 
 from augury_core import Team
+from augury_core.events import RequestOpened
+from augury_nb.widgets.request_card import request_html
 from tests.support.kernels import WIDGET, Kernel
 from tests.support.mock_model import MockModel, Say, last_text
 from tests.support.notebook_teams import ANSWER, SETUP, call, gated, say, start, team
@@ -239,7 +241,7 @@ def test_the_line_that_resumes_has_the_type_as_typed_and_a_value_that_no_longer_
         file = on_mock(kernel, mock) + "\nprotocol: {mode: light}"
         kernel.run("hosts = ['example.com', 'v1.2']")
         first = kernel.run(f"%%augury team -t Literal[hosts] -o old --wait\n{file}", "first")
-        assert "-o session -t Literal[hosts]</code>" in first.html
+        assert "-o old -t Literal[hosts]</code>" in first.html
         second = kernel.run("hosts = ['v1.2']\n%augury resume {old.id} -t Literal[hosts]", "second")
     assert '"aug-result aug-warn"><div><b>No value' in second.html and "does not fit" in second.html
 
@@ -264,3 +266,27 @@ def test_a_teams_text_value_is_exact_on_the_card_in_the_feed_and_in_exports(kern
     kernel.run(f"session.export({str(tmp_path / 'out.html')!r})")
     for page in (cell.html, (tmp_path / "out.html").read_text(encoding="utf-8")):
         assert value in page and "<em>" not in page
+
+
+def test_a_free_form_teams_text_value_is_its_result_and_is_exact(kernel, tmp_path):
+    with MockModel(reply="price*qty*rate") as mock:
+        cell = kernel.run(f"%%augury team -t str -o s --wait\n{on_mock(kernel, mock)}", "first")
+    kernel.until(lambda: "<b>Result</b>" in cell.html)
+    kernel.run(f"s.export({str(tmp_path / 'out.html')!r})")
+    assert "<em>" not in cell.html + (tmp_path / "out.html").read_text(encoding="utf-8")
+
+
+def test_a_none_that_the_type_allows_is_a_result(kernel):
+    with MockModel("READY:", "FINAL: null") as mock:
+        file = on_mock(kernel, mock) + "\nprotocol: {mode: light}"
+        cell = kernel.run(f"%%augury team -t int | None --wait\n{file}", "first")
+    assert "Result: null" in cell.html and not cell.stderr
+
+
+@pytest.mark.parametrize(
+    ("draft", "shown"),
+    [('{"a": 1.10, "a": 1e3}', '{"a": 1.10, "a": 1e3}'), ("word " * 400, "scroll for the rest")],
+)
+def test_a_gates_card_changes_no_figure_and_tells_of_text_below_its_edge(draft, shown):
+    opened = RequestOpened(agent="", id="r", kind="gate", title="Agreed", detail=draft)
+    assert shown in html.unescape(request_html(opened))

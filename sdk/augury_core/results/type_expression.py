@@ -6,6 +6,7 @@ import importlib
 import inspect
 import typing
 from collections.abc import Iterable, Mapping, Set, ValuesView
+from contextlib import suppress
 from difflib import get_close_matches
 from typing import Any
 
@@ -93,7 +94,9 @@ def _looked_up(node: ast.expr, variables: Mapping[str, Any]) -> Any:
             is_column = node.attr in getattr(owner, "columns", ())
             return owner[node.attr] if is_column else getattr(owner, node.attr)
         case ast.Subscript(slice=ast.Constant(value=key)):
-            return _looked_up(node.value, variables)[key]
+            with suppress(LookupError):
+                return _looked_up(node.value, variables)[key]
+            raise TypeError(f"{ast.unparse(node.value)} has no {key!r}")
     return _named(node, variables)
 
 

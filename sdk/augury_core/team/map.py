@@ -131,7 +131,7 @@ class TeamRows(MapPlan):
             notes = {"session": stored, "reason": (result.reason if result else ev.Reason.ERROR).value}
             batch.note(prompt, notes)
         assert result
-        if result.value is None and (result.reason is not ev.Reason.COMPLETED or result.detail):
+        if not result.has_value:
             error = AugmentError(f"The team ended with no value ({result.reason}). {result.detail}".strip())
             error.fault = "server" if result.reason is ev.Reason.ERROR else "request"
             raise error

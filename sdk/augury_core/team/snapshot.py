@@ -59,6 +59,14 @@ class Result(Generic[T_co]):
         """
         return self.usage.cost
 
+    @property
+    def has_value(self) -> bool:
+        """Whether the team gave an answer. That may be ``None``, where the type allows it.
+
+        >>> answered = session.wait().has_value
+        """
+        return self.value is not None or (self.reason is Reason.COMPLETED and not self.detail)
+
     def __repr__(self) -> str:
         shown: dict[str, object] = {"value": self.value, "reason": self.reason.value}
         shown |= {"agents": self.agents, "steps": self.steps}

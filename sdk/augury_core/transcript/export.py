@@ -55,11 +55,13 @@ def page(events: Sequence[ev.Event]) -> Iterator[str]:
     ]
     yield f"{_HEAD}<title>{title}</title></head><body>\n<h1>{title}</h1>\n"
     yield f"<small>{escaped(' · '.join(filter(None, facts)))}</small>\n"
-    yield from (_html(item, labels.colour(item.agent, fold.agents), fold.is_typed) for item in items)
+    yield from (_html(item, fold) for item in items)
     yield "</body></html>\n"
 
 
-def _html(item: Item, border: str, typed: bool) -> str:
+def _html(item: Item, fold: ItemFold) -> str:
+    border = labels.colour(item.agent, fold.agents)
+
     def article(author: str, where: str, badge: str, body: str, time: float = item.time) -> str:
         return (
             f'<article style="border-color: {border}"><header><b>{escaped(author)}</b>'
@@ -71,8 +73,7 @@ def _html(item: Item, border: str, typed: bool) -> str:
         case Message():
             where = (item.thread or "") + "".join(f" @{name}" for name in item.to)
             badge = item.signal or ("task" if item.kind == "task" else "cut short" * item.cut)
-            is_value = typed and (item.answer or item.signal == "FINAL")
-            return article(item.agent, where, badge, (_code if is_value else render)(item.text))
+            return article(item.agent, where, badge, (_code if fold.holds_value(item) else render)(item.text))
         case Thought():
             return _folded(f"{item.agent} thought", render(item.text))
         case Call(shown=True):
@@ -91,7 +92,7 @@ def _html(item: Item, border: str, typed: bool) -> str:
             return f"<h2>{item.text}</h2>\n"
         case Note(kind="ending"):
             source = _code(item.text)
-            shown = source if typed or not source else render(item.text) + _folded("Source", source)
+            shown = source if fold.is_typed or not source else render(item.text) + _folded("Source", source)
             remarks = "".join(f"<p>{escaped(line)}</p>" for line in item.detail.splitlines())
             what = "result" if item.reason is ev.Reason.COMPLETED else "last word"
             return article(what, "", str(item.reason), shown + remarks)

@@ -184,6 +184,11 @@ class ItemFold:
         """Whether the team's answer is a value, to be shown exactly, and not prose."""
         return bool(self.session and (self.session.result_schema or self.session.return_type))
 
+    def holds_value(self, message: Message) -> bool:
+        """Whether it is a typed answer, or opens with one. A free-form team gives that in a plain reply."""
+        is_to_human = message.final and message.thread == HUMAN
+        return self.is_typed and bool(message.answer or message.signal == "FINAL" or is_to_human)
+
     def all(self, events: Iterable[ev.Event]) -> list[Item]:
         """Each item of ``events`` once, as it finally stands, in the order of first appearance."""
         return list(dict.fromkeys(item for event in events for item in self.apply(event)))
