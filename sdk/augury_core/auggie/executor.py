@@ -3,6 +3,7 @@
 import asyncio
 import threading
 import time
+import weakref
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext
@@ -181,7 +182,8 @@ class ActiveRun:
     stopped: bool = False
 
 
-_enclosing: ContextVar[tuple[ActiveRun, ...]] = ContextVar("enclosing runs", default=())
+_enclosing: ContextVar[tuple[weakref.ref[ActiveRun], ...]] = ContextVar("enclosing runs", default=())
+"""Weak, since a loop or a connection that is made during a run keeps a copy of its context for life."""
 
 
 def function_tools(functions: Iterable[Function | Tool], *, inline: bool) -> dict[str, Tool]:
@@ -192,8 +194,8 @@ def function_tools(functions: Iterable[Function | Tool], *, inline: bool) -> dic
 
 
 def _returned(result: Any) -> None:
-    if relay := _enclosing.get()[-1].relay:
-        relay.returned.append(result)
+    if (active := _enclosing.get()[-1]()) and active.relay:
+        active.relay.returned.append(result)
 
 
 class RunExecutor:
@@ -243,12 +245,12 @@ class RunExecutor:
     async def run(self, job: Job, setting: "Setting | None" = None) -> Parsed:
         """The whole of one run. ``setting`` is fixed for a map, whose criteria may change their state."""
         task, outer = loop.current_task(), _enclosing.get()
-        if job.session and any(f.job.session == job.session and f.job.id in self._active for f in outer):
+        if job.session and any(each.session == job.session for each in self._enclosing_jobs()):
             raise ValidationError(f"A function cannot run in {job.session!r}, the session that waits for it.")
         with self.log.lock:
             active = self._active[job.id] = ActiveRun(job, task)
             turn = self._turns[job.session].turn() if job.session else nullcontext()
-        _enclosing.set((*outer, active))
+        _enclosing.set((*outer, weakref.ref(active)))
         try:
             async with turn:
                 return await self._replay_or_work(active, setting)
@@ -378,7 +380,10 @@ class RunExecutor:
     @property
     def inside_run(self) -> bool:
         """Whether the caller is a function that one of this agent's runs has called."""
-        return any(active.job.id in self._active for active in _enclosing.get())
+        return bool(self._enclosing_jobs())
+
+    def _enclosing_jobs(self) -> list[Job]:
+        return [run.job for each in _enclosing.get() if (run := each()) and run.job.id in self._active]
 
     def rewind(self, session: str, runs: int) -> None:
         with self.log.lock:

@@ -149,6 +149,14 @@ def test_a_server_made_for_one_run_is_not_kept(agent, server):
     until(lambda: (gc.collect(), not alive(server.pids))[1], 10)
 
 
+def test_nor_does_a_connection_that_was_opened_in_that_run_keep_it(server):
+    with MockModel() as mock, Auggie(**mock.options()) as agent:
+        mock.reply = lambda body: Say("Done")
+        assert agent.run("Go", str, functions=[mcp(server.command, trust=True)]) == "Done"
+        assert server.pids
+        until(lambda: (gc.collect(), not alive(server.pids))[1], 10)
+
+
 def test_a_program_that_closes_nothing_exits_quietly_and_leaves_no_process(server):
     program = f"""if True:
         from augury_core import Auggie, Reply, ToolCall, mcp
