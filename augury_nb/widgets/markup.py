@@ -15,6 +15,8 @@ from augury_core.transcript.items import Call, Note, Step
 from augury_core.transcript.labels import AGENT_COLOURS, HUMAN_COLOUR, spent
 from augury_core.transcript.safe_html import escaped, render, with_fallback
 
+text = escaped  # Its name in the first release.
+
 MAX_CHARS = 20_000
 MAX_FOLDED_CHARS = 200_000
 SHOWN_MESSAGES = 6
